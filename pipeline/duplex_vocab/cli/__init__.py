@@ -1,0 +1,57 @@
+"""The `duplex-vocab` command."""
+
+import argparse
+import errno
+import importlib
+import logging
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from duplex_vocab.cli import commands
+from duplex_vocab.errors import InputError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="duplex-vocab",
+        description="Build and measure the text vocabulary of a full-duplex speech model.",
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        summary = module.__doc__
+        command = subparsers.add_parser(
+            found.name.replace("_", "-"), help=summary, description=summary, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _explain(error: OSError) -> InputError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        mend = "Free some space and run the same command again: finished work is kept."
+    else:
+        mend = "Check the path and its permissions."
+    return InputError(error.strerror or str(error), mend, error.filename)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s", stream=sys.stderr)
+    logging.getLogger("duplex_vocab").setLevel(logging.INFO)
+    try:
+        arguments.run(arguments)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"error: {_explain(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Manifests, downloads and one reader a format."""

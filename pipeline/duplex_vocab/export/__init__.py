@@ -1,0 +1,1 @@
+"""Tokenizer files, the processor and checkpoints."""

@@ -1,0 +1,1 @@
+"""The build's stages, each a function from files to files."""

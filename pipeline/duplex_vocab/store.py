@@ -1,0 +1,102 @@
+"""Stage outputs, named by their causes and written atomically."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+
+def cache_root() -> Path:
+    """Where downloads and stage outputs live; builds may share it."""
+    if chosen := os.environ.get("DUPLEX_VOCAB_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "duplex-vocab"
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(causes: object) -> str:
+    """A stable hash of JSON-like data."""
+    return hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_json(path: Path, content: object, indent: int | None = None) -> None:
+    with atomic_file(path) as partial:
+        text = json.dumps(content, ensure_ascii=False, indent=indent, allow_nan=False)
+        partial.write_bytes(text.encode() + b"\n")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        _flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class Store:
+    """Folders of finished stage outputs. A folder that exists is complete."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or cache_root() / "stages"
+
+    def locate(self, name: str, causes: object) -> Path:
+        """The folder for these causes: settings, the inputs' content hashes and the stage's version."""
+        return self.root / f"{name}-{digest(causes)[:20]}"
+
+    def produce(self, name: str, causes: object, write: Callable[[Path], object]) -> Path:
+        """Return the finished folder, calling `write` on an empty one first if there is none."""
+        folder = self.locate(name, causes)
+        if folder.is_dir():
+            return folder
+        self.root.mkdir(parents=True, exist_ok=True)
+        # The system frees the lock of a killed process, so a partial folder found here is abandoned.
+        with FileLock(self.root / f".lock-{folder.name}"):
+            if folder.is_dir():
+                return folder
+            partial = self.root / f".partial-{folder.name}"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                write(partial)
+                _seal(partial)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return folder
+
+
+def _seal(folder: Path) -> None:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    for path in files:
+        _flush(path)
+    hashes = {path.relative_to(folder).as_posix(): file_sha256(path) for path in files}
+    write_json(folder / ".content.json", digest(hashes))
+
+
+def content_hash(folder: Path) -> str:
+    """The hash of a finished output's files, by which later stages name their own."""
+    return str(read_json(folder / ".content.json"))

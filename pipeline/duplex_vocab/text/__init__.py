@@ -1,0 +1,1 @@
+"""Unicode: normalization, scripts, word breaks and each language's characters."""

@@ -1,0 +1,43 @@
+"""Splitting text into words, and joining words again."""
+
+from icu4py.breakers import WordBreaker
+
+from duplex_vocab.text.languages import Language
+from duplex_vocab.text.normalize import is_word
+from duplex_vocab.text.scripts import is_unspaced_character
+
+
+def split_runs(text: str, language: Language) -> list[list[str]]:
+    """The words of each space-delimited run. Joined, a run's words spell it exactly."""
+    if not language.unspaced:
+        return [[run] for run in text.split()]
+    return [_break_run(run, language.code) for run in text.split()]
+
+
+def split_words(text: str, language: Language) -> list[str]:
+    """The words of a text, with their punctuation. Punctuation between spaces stays an entry."""
+    return [word for run in split_runs(text, language) for word in run]
+
+
+def _break_run(run: str, locale: str) -> list[str]:
+    words: list[str] = []
+    opening = ""
+    for part in WordBreaker(run, locale):
+        if is_word(part):
+            if words and not opening and not runs_on(words[-1], part):
+                words[-1] += part  # "e-mail" is one word, as it would be between spaces
+            else:
+                words.append(opening + part)
+            opening = ""
+        elif words and not opening and part[0] not in "「『（《〈【“‘([":
+            words[-1] += part
+        else:
+            opening += part
+    if words:
+        words[-1] += opening
+    return words or [opening]
+
+
+def runs_on(word: str, following: str) -> bool:
+    """Whether running text of a script without spaces has no space between these words."""
+    return is_unspaced_character(word[-1]) or is_unspaced_character(following[0])

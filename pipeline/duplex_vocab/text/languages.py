@@ -1,0 +1,79 @@
+"""BCP 47 codes, reduced to what shapes a vocabulary: the language and its script."""
+
+import difflib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import regex
+
+from duplex_vocab.errors import InputError
+from duplex_vocab.text.cldr import cldr_table, default_scripts
+from duplex_vocab.text.scripts import UNSPACED_SCRIPTS, is_known_script
+
+_TAG = regex.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
+# Writing systems that ISO 15924 names as one and Unicode as several scripts.
+_COMPOSITE_SCRIPTS = {
+    "Hans": ("Hani",),
+    "Hant": ("Hani",),
+    "Jpan": ("Hira", "Kana", "Hani"),
+    "Kore": ("Hang", "Hani"),
+    "Hanb": ("Hani", "Bopo"),
+    "Aran": ("Arab",),
+}
+
+
+@dataclass(frozen=True)
+class Language:
+    # Without a region; with a script only where it is not the usual one, and always for Chinese.
+    code: str
+    script: str
+    name: str
+
+    @property
+    def unicode_scripts(self) -> tuple[str, ...]:
+        return _COMPOSITE_SCRIPTS.get(self.script, (self.script,))
+
+    @property
+    def unspaced(self) -> bool:
+        """Whether words are written without spaces between them."""
+        return self.unicode_scripts[0] in UNSPACED_SCRIPTS
+
+
+def resolve_language(code: str, path: Path | str | None = None, line: int | None = None) -> Language:
+    """The language of a code such as `ko`, `pt_BR`, `iw` or `zh-TW`; `path` and `line` place the error."""
+    if language := find_language(code):
+        return language
+    by_name = {name.lower(): known for known, name in cldr_table()["names"].items()}
+    close = difflib.get_close_matches(code.lower()[:50], by_name, n=1, cutoff=0.75)
+    hint = f"Did you mean '{by_name[close[0]]}' ({close[0].title()})? " if close else ""
+    raise InputError(
+        f"Unknown language {code[:50]!r}",
+        f"{hint}Use a BCP 47 code such as ko, pt or zh-Hant; for an unlisted language, qaa and its script, "
+        "as in qaa-Latn.",
+        path,
+        line,
+    )
+
+
+@cache
+def find_language(code: str) -> Language | None:
+    table = cldr_table()
+    tag = _TAG.fullmatch(code.strip().lower().replace("_", "-"))
+    if not tag:
+        return None
+    base, script, region = tag[1], (tag[2] or "").title(), (tag[3] or "").upper()
+    if base in table["aliases"]:
+        base, *rest = table["aliases"][base].split("-")
+        script = script or next((part for part in rest if len(part) == 4), "")
+    usual = default_scripts().get(base)
+    script = script or table["regional_scripts"].get(f"{base}-{region}") or usual or ""
+    listed = usual or base in table["names"] or (len(base) == 3 and "qaa" <= base <= "qtz")
+    if (
+        not listed
+        or base == "und"
+        or not all(map(is_known_script, _COMPOSITE_SCRIPTS.get(script, (script,))))
+    ):
+        return None
+    canonical = base if script == usual and base != "zh" else f"{base}-{script}"
+    return Language(canonical, script, table["names"].get(canonical) or table["names"].get(base, base))

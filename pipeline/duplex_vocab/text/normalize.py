@@ -1,0 +1,28 @@
+"""What counts as a word, and its form without punctuation."""
+
+import unicodedata
+
+import regex
+
+WORD_START = "▁"
+
+_LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
+_LEADING_PUNCTUATION = regex.compile(r"\p{P}*")
+_TRAILING_PUNCTUATION = regex.compile(r"(?r)\p{P}*")
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def is_word(text: str) -> bool:
+    return _LETTER_OR_DIGIT.search(text) is not None
+
+
+def strip_punctuation(word: str) -> str:
+    """The word without punctuation at either end."""
+    if word[:1].isalnum() and word[-1:].isalnum():
+        return word
+    leading, trailing = _LEADING_PUNCTUATION.match(word), _TRAILING_PUNCTUATION.match(word)
+    assert leading and trailing  # both patterns match the empty string
+    return word[leading.end() : trailing.start()]

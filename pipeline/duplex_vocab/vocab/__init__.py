@@ -1,0 +1,1 @@
+"""Growing, scoring and ordering a vocabulary."""

@@ -1,0 +1,80 @@
+"""Regenerate text/cldr.json from Unicode's CLDR packages. Needs npm. Run by `make cldr`."""
+
+import json
+import re
+import subprocess
+import tarfile
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+VERSION = "48.2.0"
+TABLE = Path(__file__).parent.parent / "pipeline/duplex_vocab/text/cldr.json"
+SET_ITEM = re.compile(r"\{[^}]*\}|\\u[0-9A-Fa-f]{4}|\\U[0-9A-Fa-f]{8}|\\x\{[0-9A-Fa-f]+\}|\\.|[^ ]")
+
+
+def package_files(name: str, wanted: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["npm", "pack", "-s", f"{name}@{VERSION}"], cwd=folder, check=True)
+        with tarfile.open(Path(folder) / f"{name}-{VERSION}.tgz") as archive:
+            return {
+                match[1]: json.load(file)
+                for member in archive
+                if (match := re.fullmatch(f"package/{wanted}", member.name))
+                and (file := archive.extractfile(member))
+            }
+
+
+def characters_of(unicode_set: str) -> str:
+    """Every character of a CLDR set, with ranges expanded and sequences taken apart."""
+    found: list[str] = []
+    in_range = False
+    for item in SET_ITEM.findall(unicode_set[1:-1]):
+        if item == "-":
+            in_range = True
+        elif item.startswith("{"):
+            found += characters_of(item)
+        else:
+            character = chr(int(item[2:].strip("{}"), 16)) if len(item) > 2 else item[-1]
+            first = ord(found[-1]) if in_range else ord(character)
+            found += map(chr, range(first, ord(character) + 1))
+            in_range = False
+    return "".join(sorted(set(found)))
+
+
+def main() -> None:
+    core = package_files("cldr-core", r"supplemental/(likelySubtags|aliases)\.json")
+    likely = core["likelySubtags"]["supplemental"]["likelySubtags"]
+    aliases = core["aliases"]["supplemental"]["metadata"]["alias"]["languageAlias"]
+    names = package_files("cldr-localenames-full", r"main/(en)/languages\.json")["en"]["main"]["en"]
+    locales = package_files("cldr-misc-full", r"main/([a-z]+(?:-[A-Z][a-z]{3})?)/characters\.json")
+
+    by_script, regional = defaultdict(list), {}
+    for code, full in sorted(likely.items()):
+        script = full.split("-")[1]
+        if "-" not in code and code != "und":
+            by_script[script].append(code)
+        elif re.fullmatch(r"(?!und)[a-z]+-[A-Z]{2}", code):
+            regional[code] = script
+    exemplars = {}
+    for locale, content in sorted(locales.items()):
+        sets = content["main"][locale]["characters"]
+        exemplars[locale] = [
+            characters_of(sets.get(key, "[]")) for key in ("exemplarCharacters", "punctuation")
+        ]
+    table = {
+        "source": f"Unicode CLDR {VERSION}, under the Unicode License v3: see THIRD_PARTY_NOTICES.md",
+        "languages_by_script": {script: " ".join(codes) for script, codes in sorted(by_script.items())},
+        "regional_scripts": regional,
+        "aliases": {code: alias["_replacement"] for code, alias in aliases.items() if "-" not in code},
+        "names": {
+            code: name for code, name in names["localeDisplayNames"]["languages"].items() if "alt" not in code
+        },
+        "exemplars": exemplars,
+    }
+    TABLE.write_text(json.dumps(table, ensure_ascii=False, indent=0) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
