@@ -2,9 +2,10 @@
 
 from icu4py.breakers import WordBreaker
 
-from duplex_vocab.text.languages import Language
+from duplex_vocab.records import Stream
+from duplex_vocab.text.languages import Language, find_language
 from duplex_vocab.text.normalize import is_word
-from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.scripts import is_unspaced_character, looks_unspaced
 
 
 def split_runs(text: str, language: Language) -> list[list[str]]:
@@ -41,3 +42,9 @@ def _break_run(run: str, locale: str) -> list[str]:
 def runs_on(word: str, following: str) -> bool:
     """Whether running text of a script without spaces has no space between these words."""
     return is_unspaced_character(word[-1]) or is_unspaced_character(following[0])
+
+
+def is_unspaced_stream(stream: Stream) -> bool:
+    """By the stream's language, or by its words where the language is not stated."""
+    language = find_language(stream.language)
+    return language.unspaced if language else looks_unspaced("".join(word[0] for word in stream.words[:50]))

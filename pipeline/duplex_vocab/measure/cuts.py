@@ -1,0 +1,96 @@
+"""Counting cut words on a table, tokenizing each distinct word or run only once."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from duplex_vocab.measure.rule import Encoding
+from duplex_vocab.measure.table import Array, Numbering, Status, WordTable
+from duplex_vocab.text.normalize import strip_punctuation
+
+# "cut" is PolyPlex's filtered rate; "raw" has no filter and includes punctuation.
+Objective = Literal["cut", "raw"]
+
+
+class Cuts(NamedTuple):
+    words: int
+    cut: int
+
+    @property
+    def rate(self) -> float:
+        return self.cut / self.words if self.words else 0.0
+
+
+def unit_offsets(units: list[str]) -> Array:
+    """Where each unit begins when all are laid end to end, each behind its own space."""
+    lengths = np.fromiter(map(len, units), np.int64, len(units)) + 1
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def spell(word: str, objective: Objective) -> str:
+    return strip_punctuation(word) if objective == "cut" else word
+
+
+class CutCounter:
+    """A table's rows as spans of `units`, the distinct texts that a tokenizer sees after a space.
+
+    A tokenization is given as `starts`: how many tokens begin at each position of `unit_offsets`.
+    """
+
+    def __init__(self, table: WordTable, objective: Objective, encoding: Encoding) -> None:
+        self.table = table = table if encoding == "running" else table.unjoined()
+        counted = table.status == Status.KEPT if objective == "cut" else table.status < Status.LAST
+        self.weight = np.where(counted, table.count, 0)
+        self.words = int(self.weight.sum())
+        spellings = [spell(word, objective) for word in table.words]
+        lengths = np.fromiter(map(len, spellings), np.int32, len(spellings))[table.word]
+        units = Numbering()
+        # The units that open a stream of running text, and so follow no space.
+        self.opening: set[int] = set()
+        if table.has_runs:
+            firsts = np.flatnonzero(~table.joined)
+            texts = [spellings[word] for word in table.word.tolist()]
+            bounds = zip(firsts.tolist(), [*firsts[1:].tolist(), len(texts)], strict=True)
+            run = np.cumsum(~table.joined) - 1
+            opens = (np.roll(table.status == Status.LAST, 1) & np.roll(table.joined, -1))[firsts]
+            # No word begins with a space, so one marks the opening runs as units of their own.
+            keys = [
+                " " * mark + "".join(texts[slice(*span)])
+                for mark, span in zip(opens.tolist(), bounds, strict=True)
+            ]
+            unit = units.numbers(keys)[run]
+            self.opening = set(unit[firsts[opens]].tolist())
+            ends = np.cumsum(lengths)
+            end_in_unit = ends - (ends - lengths)[firsts][run]
+        else:
+            unit, end_in_unit = units.numbers(spellings)[table.word], lengths
+        self.units = [key[number in self.opening :] for key, number in units.items()]
+        self._end = unit_offsets(self.units)[unit] + 1 + end_in_unit
+        self._begin = self._end - lengths - ~table.joined
+
+    def per_row(self, starts: Array) -> Array:
+        """How many tokens each row's word begins."""
+        running_total = np.concatenate([[0], np.cumsum(starts, dtype=np.int64)])
+        return np.asarray(running_total[self._end] - running_total[self._begin])
+
+    def available(self, tokens: Array) -> Array:
+        """Each row's frames, with those of following words that begin no token and so overwrite nothing."""
+        if not self.table.has_runs:
+            return self.table.frames
+        writes = (tokens > 0) | ~self.table.joined
+        frames = np.zeros(len(tokens), np.int64)
+        frames[writes] = np.add.reduceat(self.table.frames.astype(np.int64), np.flatnonzero(writes))
+        return frames
+
+    def cut_per_row(self, tokens: Array) -> Array:
+        return np.asarray(self.weight * (tokens > self.available(tokens)))
+
+    def count(self, starts: Array) -> Cuts:
+        return Cuts(self.words, int(self.cut_per_row(self.per_row(starts)).sum()))
+
+    def floor(self) -> Cuts:
+        """The cuts if every word were one token."""
+        return Cuts(self.words, int(self.weight[self.table.frames == 0].sum()))
+
+    def by_group(self, per_row: Array) -> Array:
+        return np.bincount(self.table.group, per_row, len(self.table.groups))

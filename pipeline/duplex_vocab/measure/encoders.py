@@ -1,0 +1,185 @@
+"""Any tokenizer, seen as a speech model's trainer sees it: on text that follows a space."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Container, Sequence
+from functools import cache, cached_property
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
+
+from duplex_vocab.errors import InputError
+from duplex_vocab.measure.cuts import CutCounter, unit_offsets
+from duplex_vocab.measure.locate import locate_tokenizer
+from duplex_vocab.measure.table import Array
+from duplex_vocab.text.bytelevel import decode_byte_level
+from duplex_vocab.text.normalize import WORD_START
+
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_BATCH_CHARACTERS = 200_000
+
+
+class Encoded(NamedTuple):
+    ids: list[int]
+    # The character at which each token begins; the space before the text counts as its first.
+    starts: list[int]
+
+
+class Starts(NamedTuple):
+    """How many tokens begin at each position of `unit_offsets`, and how many are of a worse kind."""
+
+    tokens: Array
+    fragments: Array
+    unknown: Array
+
+
+class Encoder(ABC):
+    name: str
+    size: int
+    unknown_id: int | None
+    # Whether tokenizer_config.json says that the first ids are not Helium's.
+    stand_in = False
+
+    @abstractmethod
+    def _encode_bare(self, texts: list[str]) -> list[Encoded]:
+        """Encode the texts as they are, without special tokens."""
+
+    @abstractmethod
+    def _spelling(self, token: int) -> bytes:
+        """The bytes that a token stands for."""
+
+    @cached_property
+    def _prefix(self) -> str:
+        """A space, unless the tokenizer begins every text as it would after one."""
+        alone, pair = self._encode_bare(["a", "a a"])
+        return "" if pair.ids == alone.ids * 2 else " "
+
+    def encode(self, texts: Sequence[str], opening: Container[int] = ()) -> list[Encoded]:
+        """Each text as it is after a space, or, for the indices in `opening`, at the start of a text."""
+        if not self._prefix:
+            return self._encode_bare(list(texts))
+        encoded = self._encode_bare(
+            [text if index in opening else " " + text for index, text in enumerate(texts)]
+        )
+        return [
+            each if index in opening else Encoded(each.ids, [start and start - 1 for start in each.starts])
+            for index, each in enumerate(encoded)
+        ]
+
+    def piece(self, token: int) -> str:
+        """A token for people to read: `▁` for a space, `<0xED>` for a byte that is no character."""
+        text = self._spelling(token).decode("utf-8", "surrogateescape").replace(" ", WORD_START)
+        return re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) - 0xDC00:02X}>", text)
+
+    def is_fragment(self, token: int) -> bool:
+        spelling = self._spelling(token)
+        return spelling.decode("utf-8", "ignore").encode() != spelling
+
+    def token_starts(self, counter: CutCounter) -> Starts:
+        units = counter.units
+        offsets = unit_offsets(units)
+        result = Starts(*(np.zeros(offsets[-1], np.int16) for _ in Starts._fields))
+        is_fragment = cache(self.is_fragment)
+        first = 0
+        while first < len(units):
+            last = min(int(np.searchsorted(offsets, offsets[first] + _BATCH_CHARACTERS)), len(units))
+            opening = {index - first for index in range(first, last) if index in counter.opening}
+            encoded = self.encode(units[first:last], opening)
+            ids = np.fromiter(chain.from_iterable(each.ids for each in encoded), np.int64)
+            starts = np.fromiter(chain.from_iterable(each.starts for each in encoded), np.int64)
+            unit = np.repeat(np.arange(first, last), [len(each.ids) for each in encoded])
+            position = np.minimum(offsets[unit] + 1 + starts, offsets[unit + 1] - 1)
+            fragments = [token for token in np.unique(ids).tolist() if is_fragment(token)]
+            np.add.at(result.tokens, position, 1)
+            np.add.at(result.fragments, position[np.isin(ids, fragments)], 1)
+            np.add.at(result.unknown, position[ids == self.unknown_id], 1)
+            first = last
+        return result
+
+
+class HuggingFaceEncoder(Encoder):
+    def __init__(self, name: str, definition: str) -> None:
+        self.name = name
+        self._tokenizer = tokenizer = Tokenizer.from_str(definition)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True
+        self.size = tokenizer.get_vocab_size()
+        parsed = json.loads(definition)
+        model = parsed["model"]
+        self._byte_level = '"ByteLevel"' in json.dumps([parsed.get("pre_tokenizer"), parsed.get("decoder")])
+        self.unknown_id = model.get("unk_id")
+        if model.get("unk_token"):
+            self.unknown_id = tokenizer.token_to_id(model["unk_token"])
+        names = [f"<0x{byte:02X}>" for byte in range(256)] if model.get("byte_fallback") else []
+        self._byte_of = {tokenizer.token_to_id(name): byte for byte, name in enumerate(names)}
+
+    def _encode_bare(self, texts: list[str]) -> list[Encoded]:
+        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+        return [self._locate(each.ids, each.offsets) for each in encodings]
+
+    def _locate(self, ids: list[int], spans: list[tuple[int, int]]) -> Encoded:
+        starts = [start for start, _ in spans]
+        if not self._byte_of.keys().isdisjoint(ids):
+            # Each byte of a stretch of unknown characters comes with the whole stretch's span.
+            for index in range(1, len(ids)):
+                if spans[index] == spans[index - 1] and self._byte_of.keys() >= {ids[index - 1], ids[index]}:
+                    begins_character = self._byte_of[ids[index]] & 0xC0 != 0x80
+                    starts[index] = min(starts[index - 1] + begins_character, spans[index][1] - 1)
+        return Encoded(ids, starts)
+
+    def _spelling(self, token: int) -> bytes:
+        if token in self._byte_of:
+            return bytes([self._byte_of[token]])
+        text = self._tokenizer.id_to_token(token) or ""
+        return decode_byte_level(text) if self._byte_level else text.encode()
+
+
+class SentencePieceEncoder(Encoder):
+    def __init__(self, name: str, model: bytes) -> None:
+        self.name = name
+        self._processor = SentencePieceProcessor(model_proto=model)
+        self.size = self._processor.get_piece_size()
+        self.unknown_id = self._processor.unk_id()
+
+    def _encode_bare(self, texts: list[str]) -> list[Encoded]:
+        encoded = self._processor.encode(texts, return_type="offset_mapping")
+        return [Encoded(each["ids"], [start for start, _ in each["offsets"]]) for each in encoded]
+
+    def _spelling(self, token: int) -> bytes:
+        text = str(self._processor.id_to_piece(token))
+        byte = _BYTE_TOKEN.fullmatch(text)
+        return bytes.fromhex(byte[1]) if byte and self._processor.is_byte(token) else text.encode()
+
+
+def load_encoder(name: str | Path) -> Encoder:
+    """The tokenizer at a hub name, a folder, a tokenizer.json or a SentencePiece model."""
+    path = locate_tokenizer(name)
+    content = path.read_bytes()
+    try:
+        encoder: Encoder
+        if path.suffix == ".json" or content.startswith(b"{"):
+            encoder = HuggingFaceEncoder(str(name), content.decode(json.detect_encoding(content)))
+        else:
+            encoder = SentencePieceEncoder(str(name), content)
+        encoder.encode(["a"])
+    except Exception as error:  # tokenizers raises the bare class
+        raise InputError(
+            f"Not a tokenizer that can be loaded ({error})",
+            "Give a tokenizer.json or a SentencePiece .model file; if it is one, download it again.",
+            path,
+        ) from None
+    encoder.stand_in = _marked_as_stand_in(path.with_name("tokenizer_config.json"))
+    return encoder
+
+
+def _marked_as_stand_in(config: Path) -> bool:
+    try:
+        return bool(json.loads(config.read_bytes())["stand_in"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

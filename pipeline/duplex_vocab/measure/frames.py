@@ -1,0 +1,155 @@
+"""From timed words to frames, with the three filters."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.table import COLUMNS, ENDLESS, Array, Numbering, Status, WordTable
+from duplex_vocab.records import Stream
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.breaks import is_unspaced_stream
+from duplex_vocab.text.normalize import is_word, nfc, strip_punctuation
+from duplex_vocab.text.scripts import is_unspaced_character
+
+# Streams are converted many at a time: numpy is slow on short ones, and a whole corpus is large.
+_BATCH_WORDS = 200_000
+
+
+class _Forms(dict[str, int]):
+    """Numbers each entry by its normalized word, or -1 if it is no word."""
+
+    def __init__(self) -> None:
+        self.words = Numbering()
+        self.length = array("i")
+        self.opens_unspaced = array("b")
+        self.closes_unspaced = array("b")
+
+    def __missing__(self, entry: str) -> int:
+        word = nfc(entry).strip()
+        self[entry] = number = self.words[word] if is_word(word) else -1
+        if number == len(self.length):
+            self.length.append(len(strip_punctuation(word)))
+            self.opens_unspaced.append(is_unspaced_character(word[0]))
+            self.closes_unspaced.append(is_unspaced_character(word[-1]))
+        return number
+
+
+class FrameCounter:
+    """Collects streams into a `WordTable` that has one row a word, in spoken order."""
+
+    def __init__(self, rule: Rule, tally: Tally) -> None:
+        self.rule, self.tally = rule, tally
+        self.non_words = 0
+        self.zero_length_words = 0
+        self._forms = _Forms()
+        self._recordings = Numbering()
+        self._batches: list[dict[str, Array]] = []
+        self._start_batch()
+
+    def _start_batch(self) -> None:
+        self._word, self._start, self._end = array("i"), array("d"), array("d")
+        self._streams: list[tuple[int, int, bool, bool]] = []
+
+    def add(self, stream: Stream) -> None:
+        if not stream.words:
+            return
+        entries, starts, ends = zip(*stream.words, strict=True)
+        self._word.extend(map(self._forms.__getitem__, entries))
+        self._start.extend(starts)
+        self._end.extend(ends)
+        recording = self._recordings[stream.recording]
+        self._streams.append(
+            (len(entries), recording, self._loss_too_high(stream), is_unspaced_stream(stream))
+        )
+        if len(self._word) >= _BATCH_WORDS:
+            self._finish_batch()
+
+    def add_all(self, streams: Iterable[Stream]) -> "FrameCounter":
+        for stream in streams:
+            self.add(stream)
+        return self
+
+    def _loss_too_high(self, stream: Stream) -> bool:
+        if stream.loss is None:
+            return False
+        limit = stream.loss_limit if self.rule.loss_limit is None else self.rule.loss_limit
+        if limit is None:
+            self.tally.warn(
+                "Some streams have an alignment loss but no limit for it, so they were all kept. "
+                "Set a loss limit, or find one with `duplex-vocab calibrate`."
+            )
+        return limit is not None and stream.loss > limit
+
+    def _finish_batch(self) -> None:
+        sizes, recordings, high_loss, unspaced = np.array(self._streams, np.int64).reshape(-1, 4).T
+        stream = np.repeat(np.arange(len(sizes)), sizes)
+        word = np.array(self._word, np.int32)
+        onset, end = (np.rint(np.array(times) * 1000).astype(np.int64) for times in (self._start, self._end))
+        self._start_batch()
+
+        order = np.lexsort([onset, stream])
+        order = order[word[order] >= 0]
+        self.non_words += len(word) - len(order)
+        stream, word, onset, end = stream[order], word[order], onset[order], end[order]
+        self.zero_length_words += int((end <= onset).sum())
+
+        rule, forms = self.rule, self._forms
+        is_last = np.diff(stream, append=-1) != 0
+        gap = np.diff(onset, append=0)
+        pairs = np.bincount(stream[~is_last], minlength=len(sizes))
+        close_pairs = np.bincount(stream[~is_last & (gap < rule.crowded_ms)], minlength=len(sizes))
+        crowded = close_pairs / np.maximum(pairs, 1) > rule.crowded_share
+        too_fast = np.minimum(gap, end - onset) < rule.min_ms_per_character * np.array(forms.length)[word]
+        touches = np.array(forms.opens_unspaced, bool)[word]
+        touches |= np.roll(np.array(forms.closes_unspaced, bool)[word], 1)
+        status = np.select(
+            [is_last, high_loss[stream] > 0, crowded[stream], too_fast],
+            [Status.LAST, Status.HIGH_LOSS, Status.CROWDED, Status.TOO_FAST],
+            Status.KEPT,
+        )
+        frames = np.minimum(np.diff(onset // rule.frame_ms, append=0), ENDLESS)
+        batch = {
+            "word": word,
+            "frames": np.where(is_last, ENDLESS, frames),
+            "status": status,
+            "group": recordings[stream],
+            "joined": touches & (unspaced[stream] > 0) & ~np.roll(is_last, 1),
+        }
+        batch = {name: column.astype(COLUMNS[name]) for name, column in batch.items()}
+        self._batches.append(batch | {"second": (onset // 1000).astype(np.int32)})
+
+    @property
+    def recordings(self) -> int:
+        return len(self._recordings)
+
+    def table(self, stretch_seconds: int | None = None) -> WordTable:
+        """The words so far, grouped by recording or else by stretches of this length."""
+        self._finish_batch()
+        columns = {
+            name: np.concatenate([batch[name] for batch in self._batches]) for name in self._batches[0]
+        }
+        second = columns.pop("second")
+        table = WordTable.of(list(self._forms.words), list(self._recordings), **columns)
+        if stretch_seconds is None:
+            return table
+        keys, group = np.unique(
+            (table.group.astype(np.int64) << 32) + second // stretch_seconds, return_inverse=True
+        )
+        names = [
+            f"{table.groups[key >> 32]}@{(key & 0xFFFFFFFF) * stretch_seconds}s" for key in keys.tolist()
+        ]
+        return replace(table, groups=names, group=group.astype(np.int32))
+
+
+def filtered_words(table: WordTable) -> dict[str, int]:
+    """How many words each filter keeps out of the cut rate."""
+    reasons = {
+        "words_too_fast": Status.TOO_FAST,
+        "words_in_high_loss_streams": Status.HIGH_LOSS,
+        "words_in_crowded_streams": Status.CROWDED,
+        "words_last_in_stream": Status.LAST,
+    }
+    return {reason: table.total(status) for reason, status in reasons.items()}
