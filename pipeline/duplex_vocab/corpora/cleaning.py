@@ -1,0 +1,113 @@
+"""Taking out of a transcript what nobody said."""
+
+import html
+
+import regex
+
+from duplex_vocab.corpora import limits
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import find_language
+from duplex_vocab.text.normalize import is_word, nfc
+from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+
+# Joiners (U+200C, U+200D) stay: they are part of Persian and Indic spelling.
+_INVISIBLE = regex.compile("[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_BROKEN = regex.compile(r"(?V1)[[\p{Cc}\p{Co}\p{Cs}\ufffd]--\s]")
+_ENTITY = regex.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]\w{1,30});")
+# Styling can stand inside a word; anything else in brackets stands between words.
+_STYLING = regex.compile(
+    r"(?i)</?(?:[ibusc]|em|strong|font|span|ruby)(?:[ .][^<>]{0,200})?>|\{\\[^{}]{0,200}\}|<[\d:.]+>"
+)
+_TAG = regex.compile(
+    r"</?[^\s<>\d][^<>]{0,200}>|\[[^\[\]]{0,200}\]|\{[^{}]{0,200}\}|【[^【】]{0,200}】|［[^［］]{0,200}］"
+)
+_ROUND = r"\([^()]{0,200}\)|（[^（）]{0,200}）"
+_ASIDE, _ONLY_ASIDE = regex.compile(_ROUND), regex.compile(rf"\W{{0,5}}(?:{_ROUND})\W{{0,5}}")
+_CUE_MARK = regex.compile(r">>+|[♪♫♬♩▁]|^\s*[-–—](?!\d)")
+_NEEDS_CLEANING = r"\p{C}\ufffd&<>\[{(【［（♪♫♬♩▁"
+_PLAIN_WORD = regex.compile(rf"[^{_NEEDS_CLEANING}]*")
+# One of these characters says about as much as three letters.
+_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_LONG_RUN = regex.compile(rf"(?<!\S)\S{{{limits.WORD_CHARACTERS + 1}}}")
+
+
+def _unescape(text: str) -> str:
+    for _ in range(limits.NESTING):
+        plain = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]};"), text)
+        if plain == text:
+            break
+        text = plain
+    return text
+
+
+def _without_markup(text: str) -> tuple[str, int]:
+    text, styles = _STYLING.subn("", _INVISIBLE.sub("", _unescape(text)))
+    text, tags = _TAG.subn(" ", text)
+    return text, styles + tags
+
+
+def clean_word(word: str) -> str:
+    """A timed word without markup; empty if it is a tag such as [noise], <unk> or (laughs)."""
+    if word.isalnum() or _PLAIN_WORD.fullmatch(word):
+        return word.strip()
+    word = _without_markup(word)[0].replace(">>", "").strip()
+    return word if is_word(word) and not _ONLY_ASIDE.fullmatch(word) else ""
+
+
+class Cleaner:
+    """Cleans lines of one source, and counts what goes. `unit` names them in the tally."""
+
+    def __init__(
+        self, options: ReadOptions, tally: Tally, unit: str = "lines", captions: bool = False
+    ) -> None:
+        self._tally, self._unit, self._captions = tally, unit, captions
+        self._annotation = regex.compile(options.remove) if options.remove else None
+        self._language = find_language(options.language) if options.language else None
+        scripts = self._language.unicode_scripts if self._language else ()
+        own = "".join(rf"\p{{sc={script}}}" for script in (*scripts, "Zyyy", "Zinh")) if scripts else r"\s\S"
+        self._suspect = regex.compile(rf"(?V1)[{_NEEDS_CLEANING}[^{own}]]|^\s*[-–—]")
+
+    def __call__(self, text: str) -> str | None:
+        """The line as it was said, in NFC; None if it is dropped."""
+        if self._annotation:
+            text, found = self._annotation.subn(" ", text)
+            self._tally.drop("tags", found)
+        if self._suspect.search(text):
+            text = self._strip(text)
+            if _BROKEN.search(text):
+                return self._drop("with_broken_characters")
+            if self._in_another_script(text):
+                return self._drop("in_another_script")
+        if not text[:1].isalnum() and not is_word(text):
+            return self._drop("without_words")
+        if len(text) > limits.WORD_CHARACTERS and self._has_overlong_word(text):
+            return self._drop("with_an_overlong_word")
+        return nfc(" ".join(text.split()))
+
+    def _strip(self, text: str) -> str:
+        text, tags = _without_markup(text)
+        # Captions put sounds and speakers in round brackets too; other text only when that is all of a line.
+        if self._captions or _ONLY_ASIDE.fullmatch(text):
+            text, asides = _ASIDE.subn(" ", text)
+            tags += asides
+        self._tally.drop("tags", tags)
+        return _CUE_MARK.sub(" ", text)
+
+    def _in_another_script(self, text: str) -> bool:
+        if not self._language:
+            return False
+        scripts = self._language.unicode_scripts
+        foreign = "".join(foreign_letter_pattern(scripts).findall(text))
+        return bool(foreign) and _weight(foreign) > _weight("".join(letter_pattern(scripts).findall(text)))
+
+    def _has_overlong_word(self, text: str) -> bool:
+        return not (self._language and self._language.unspaced) and _LONG_RUN.search(text) is not None
+
+    def _drop(self, reason: str) -> str | None:
+        self._tally.drop(f"{self._unit}_{reason}")
+        return None
+
+
+def _weight(letters: str) -> int:
+    return len(letters) + (0 if letters.isascii() else 2 * len(_DENSE.findall(letters)))

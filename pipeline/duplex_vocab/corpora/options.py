@@ -1,0 +1,52 @@
+"""What a user can say about how files are read."""
+
+from typing import Literal
+
+import regex
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+
+ColumnRole = Literal["word", "start", "end", "duration", "speaker", "recording", "text", "count", "audio"]
+# A name, or a position from 1 in a table without a header.
+Column = str | PositiveInt
+Unit = Literal["s", "cs", "ms"]
+UNITS_PER_SECOND = {"s": 1, "cs": 100, "ms": 1000}
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: str | None = Field(None, description="The files' format; recognised when not given.")
+    language: str | None = Field(None, description="The language of records that state none.")
+    charset: str | None = Field(None, description="The character set, where it is not Unicode.")
+    unit: Unit | None = Field(None, description="The unit of times, where the format leaves it open.")
+    columns: dict[ColumnRole, Column | list[Column]] = Field(
+        default_factory=dict, description="Which column, or dotted JSON path, holds what."
+    )
+    tier: str | None = Field(None, description="The TextGrid tier that holds the words.")
+    recording: Literal["file", "folder"] = Field(
+        "file", description="What names a recording, where the records do not."
+    )
+    max_lines: PositiveInt | None = Field(None, description="Read only this many lines of text.")
+    remove: str | None = Field(None, description="A regular expression for the corpus's own annotations.")
+
+    @field_validator("charset")
+    @classmethod
+    def _known_charset(cls, charset: str | None) -> str | None:
+        try:
+            "a".encode(charset or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("Name a character set such as utf-8, cp949 or shift_jis") from None
+        return charset
+
+    @field_validator("remove")
+    @classmethod
+    def _valid_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            regex.compile(pattern or "")
+        except regex.error as error:
+            raise ValueError(f"Give a valid regular expression ({error})") from None
+        return pattern
+
+    def columns_for(self, role: ColumnRole) -> list[Column]:
+        chosen = self.columns.get(role, [])
+        return chosen if isinstance(chosen, list) else [chosen]

@@ -1,0 +1,263 @@
+"""Reading any corpus as records: lazily, cleaned, and in a fixed order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice
+from types import ModuleType
+from typing import Any
+
+from duplex_vocab.corpora import limits
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.cleaning import Cleaner
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.formats import FORMATS, check_format, reader
+from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults
+from duplex_vocab.corpora.manifest import Source
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.text_checks import TextCheck
+from duplex_vocab.corpora.timing_checks import TimingCheck
+from duplex_vocab.corpora.walk import Found, Paths, find_files
+from duplex_vocab.errors import InputError
+from duplex_vocab.records import Recording, Stream, TextLine
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import resolve_language
+
+__all__ = [
+    "ReadOptions", "split_source", "read_source", "read_speech", "read_text", "read_timings",
+    "read_transcripts",
+]  # fmt: skip
+
+MAX_CORRUPT_SHARE = 0.01
+
+
+def read_timings(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[Stream]:
+    """The streams in these files and folders. A malformed line raises."""
+    return _timings(find_files(paths), _reading("timings", options, tally), None)
+
+
+def read_text(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[TextLine]:
+    return _text(find_files(paths), _reading("text", options, tally), None)
+
+
+def read_speech(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[Recording]:
+    return _speech(find_files(paths), _reading("speech", options, tally), None)
+
+
+def read_source(
+    source: Source, fetched: Sequence[Fetched], tally: Tally, max_corrupt_share: float = MAX_CORRUPT_SHARE
+) -> Iterator[Any]:
+    """The records of the source's role. Corrupt lines, clips and files are skipped up to the share."""
+    read = {"timings": _timings, "text": _text, "speech": _speech}[source.role]
+    reading = Reading(source.options, tally, max_corrupt_share)
+    listed = {entry.path for entry in source.files}
+    if found := [Found(file.path, file.name, file.name in listed) for file in fetched]:
+        yield from read(found, reading, f"{source.name} ({source.language})")
+    reading.check_share()
+
+
+def read_transcripts(
+    source: Source, fetched: Sequence[Fetched], tally: Tally, max_corrupt_share: float = MAX_CORRUPT_SHARE
+) -> Iterator[TextLine]:
+    """A speech source as text, with each line's seconds where they are known. No audio is decoded."""
+    if source.format in ("yodas2", "fleurs"):
+        transcripts = [file for file in fetched if not file.name.endswith(".tar.gz")]
+        yield from read_source(replace(source, role="text"), transcripts, tally, max_corrupt_share)
+        return
+    for recording in read_source(source, fetched, tally, max_corrupt_share):
+        for segment in recording.segments:
+            seconds = None if segment.end_s is None else segment.end_s - (segment.start_s or 0)
+            yield TextLine(segment.text, document=recording.group or recording.name, seconds=seconds)
+
+
+def split_source(source: Source, fetched: Sequence[Fetched]) -> list[list[Fetched]]:
+    """Groups of a speech source's files that can each be read alone, such as a tarball and its text."""
+    part_of = getattr(reader("speech", source.format), "part_of", None) if source.format else None
+    parts: dict[str, list[Fetched]] = {}
+    for file in fetched:
+        parts.setdefault(part_of(file.name) if part_of else "", []).append(file)
+    return list(parts.values())
+
+
+def _reading(role: str, options: ReadOptions | None, tally: Tally | None) -> Reading:
+    options = options or ReadOptions()
+    check_format(role, options.format)
+    if options.language:
+        options = options.model_copy(update={"language": resolve_language(options.language).code})
+    return Reading(options, tally or Tally())
+
+
+def _recognise(role: str, file: InputFile) -> str | None:
+    return next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
+
+
+def _unrecognised(role: str, file: InputFile) -> InputError:
+    problem = (
+        f"This is no {role} format that can be recognised"
+        if file.head or file.is_parquet
+        else "The file is empty"
+    )
+    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
+    return file.fault(problem, mend)
+
+
+def _readable(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, ModuleType]]:
+    """Each file with its reader. Of a folder's files, those of other kinds are passed over."""
+    passed: list[InputFile] = []
+    any_read = False
+    files = ((InputFile(path, name, reading), named) for path, name, named in found)
+    # Whisper and its kin write each recording in several formats side by side; one is enough.
+    for _, alike in groupby(files, lambda pair: pair[0].name if pair[1] else pair[0].stem):
+        known: list[tuple[str, InputFile]] = []
+        others = []
+        for file, named in alike:
+            if not named and (file.suffix in AUDIO_SUFFIXES or _is_paperwork(file)):
+                continue
+            try:
+                name = reading.options.format or _recognise(role, file)
+                if name is None and named:
+                    raise _unrecognised(role, file)
+            except InputError as fault:
+                if named or file.suffix in _DATA_SUFFIXES:
+                    _skip_file(fault, reading, len(found))
+                    continue
+                name = None
+            known.append((name, file)) if name else others.append(file)
+        if known:
+            name, file = min(
+                known,
+                key=lambda pair: (
+                    FORMATS[role].index(pair[0]) if len(known) > 1 and not reading.options.format else 0
+                ),
+            )
+            reading.tally.drop("files_repeating_a_recording", len(known) - 1)
+            any_read = True
+            yield file, reader(role, name)
+        else:
+            passed += others
+    if passed and not any_read:
+        raise _unrecognised(role, passed[0])
+    if found and not any_read and not reading.corrupt_files:
+        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
+    if passed:
+        reading.tally.drop("files_not_recognised", len(passed))
+        reading.tally.warn(
+            f"Passed over {len(passed)} file(s) in no {role} format, such as {passed[0].name!r}."
+        )
+
+
+_DATA_SUFFIXES = (
+    ".json",
+    ".jsonl",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".ctm",
+    ".textgrid",
+    ".vtt",
+    ".srt",
+    ".conllu",
+    ".nlp",
+)
+
+
+def _is_paperwork(file: InputFile) -> bool:
+    return file.plain_name.stem.upper() in ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
+
+
+def _skip_file(fault: InputError, reading: Reading, files: int) -> None:
+    if files == 1 or isinstance(fault, TooManyFaults):
+        raise fault
+    reading.skip_file(fault)
+
+
+def _records(
+    role: str, found: list[Found], reading: Reading
+) -> Iterator[tuple[InputFile, ModuleType, Iterable[Any]]]:
+    def guarded(file: InputFile, module: ModuleType) -> Iterator[Any]:
+        try:
+            yield from module.read(file)
+        except InputError as fault:
+            _skip_file(fault, reading, len(found))
+        else:
+            reading.sound_files += 1
+
+    for file, module in _readable(role, found, reading):
+        yield file, module, guarded(file, module)
+
+
+def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterator[Stream]:
+    wanted, tally = reading.options.language, reading.tally
+    check, others, kept = TimingCheck(), set(), False
+    for file, _, streams in _records("timings", found, reading):
+        for stream in streams:
+            if wanted and stream.language != wanted:
+                tally.drop("words_in_another_language", len(stream.words))
+                others.add(stream.language)
+                continue
+            check.add(stream, file.name)
+            kept = True
+            yield stream
+    if others and not kept:
+        tally.warn(f"No timings are in {wanted}: they are in {', '.join(sorted(others))}.")
+    check.warn(label, tally)
+
+
+def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[TextLine]:
+    options, tally = reading.options, reading.tally
+    check = TextCheck(options.language)
+
+    def raw_lines() -> Iterator[tuple[InputFile, Cleaner, TextLine]]:
+        cleaners = [Cleaner(options, tally, captions=captions) for captions in (False, True)]
+        for file, module, lines in _records("text", found, reading):
+            clean = cleaners[getattr(module, "CAPTIONS", False)]
+            for line in lines:
+                yield file, clean, line
+
+    for file, clean, line in islice(raw_lines(), options.max_lines):
+        if len(line.text) > limits.TEXT_LINE_CHARACTERS:
+            problem = f"A line of text is over {limits.TEXT_LINE_CHARACTERS:,} characters long"
+            file.skip(problem, "Put each sentence or paragraph on its own line.")
+            continue
+        reading.sound += 1
+        text = clean(line.text)
+        check.add(line.text, text, line.count)
+        if text is not None:
+            line.text = text
+            yield line
+    check.warn(label or _label(found), tally)
+
+
+def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator[Recording]:
+    options, tally = reading.options, reading.tally
+    files = [InputFile(path, name, reading) for path, name, _ in found]
+    if not files:
+        return
+    name = options.format or next(
+        name for name in FORMATS["speech"] if reader("speech", name).recognises(files)
+    )
+    module = reader("speech", name)
+    clean = Cleaner(options, tally, "segments", getattr(module, "CAPTIONS", False))
+    check = TextCheck(options.language)
+    for recording in module.read(files):
+        reading.sound += 1
+        segments = []
+        for segment in recording.segments:
+            text = clean(segment.text)
+            check.add(segment.text, text, 1)
+            if text is not None:
+                segments.append(replace(segment, text=text))
+        if segments:
+            yield replace(recording, segments=segments)
+        else:
+            tally.drop("recordings_without_words")
+    check.warn(label or _label(found), tally)
+
+
+def _label(found: list[Found]) -> str:
+    return found[0].name + (f" and {len(found) - 1} more" if len(found) > 1 else "") if found else ""

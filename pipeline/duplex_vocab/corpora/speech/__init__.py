@@ -1,0 +1,1 @@
+"""One module a layout of transcribed audio, with `recognises(files)` and `read(files)`."""

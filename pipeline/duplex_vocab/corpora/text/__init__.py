@@ -1,0 +1,1 @@
+"""One module a format of text, with `recognises(file)` and `read(file)`."""

@@ -1,0 +1,1 @@
+"""One module a format of word timings, with `recognises(file)` and `read(file)`."""
