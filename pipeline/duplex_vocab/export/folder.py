@@ -9,6 +9,14 @@ from duplex_vocab.export.table import vocab_table
 from duplex_vocab.store import atomic_file
 from duplex_vocab.vocab.vocabulary import Vocabulary
 
+_PROCESSOR = Path(__file__).with_name("processing_duplex.py")
+_PROCESSOR_SETTINGS = {
+    "processor_class": "DuplexProcessor",
+    # Without this key AutoProcessor silently returns the tokenizer.
+    "auto_map": {"AutoProcessor": f"{_PROCESSOR.stem}.DuplexProcessor"},
+    "mimi_name": "kyutai/mimi",
+}
+
 
 def _check(vocabulary: Vocabulary) -> None:
     """Faults of the caller that would otherwise show only when someone loads the files."""
@@ -34,6 +42,8 @@ def write_files(vocabulary: Vocabulary, folder: Path, document: str, model: byte
         "tokenizer_config.json": _json(settings | layout_settings(vocabulary)),
         "tokenizer.model": model,
         "vocab.tsv": vocab_table(vocabulary).encode(),
+        "processor_config.json": _json(_PROCESSOR_SETTINGS),
+        _PROCESSOR.name: _PROCESSOR.read_bytes(),
     }
     for name, content in files.items():
         with atomic_file(folder / name) as partial:

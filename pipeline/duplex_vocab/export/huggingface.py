@@ -19,7 +19,13 @@ STAND_IN_WARNING = (
     "The first ids are a stand-in for Helium's, so this tokenizer does not fit Moshi's weights. "
     "Build again with the real Helium model before training."
 )
-_SPECIAL_ROLES = {"<unk>": "unk_token", "<s>": "bos_token", "</s>": "eos_token", "<pad>": "pad_token"}
+_SPECIAL_ROLES = {
+    "<unk>": "unk_token",
+    "<s>": "bos_token",
+    "</s>": "eos_token",
+    "<pad>": "pad_token",
+    "<mask>": "mask_token",
+}
 
 
 def replace_step(old: str, new: str, kind: str = "String") -> Json:

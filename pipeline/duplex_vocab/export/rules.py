@@ -21,7 +21,7 @@ def _characters(ranges: str) -> str:
 
 
 # The accents that compose with a letter, and those that orthographies stack on them.
-_ACCENTS = _characters("300-30D 30F 311 313-315 31B 323-329 32D-332 342 345 358")
+_ACCENTS = _characters("300-30D 30F 311 313-315 31B 323-329 32D-332 340-345 358")
 # Marks that meet on one letter, and the longest run of them that is covered in every order.
 _MARK_GROUPS = (
     (_characters("300-34E 350-362"), 2),

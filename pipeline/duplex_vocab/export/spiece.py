@@ -11,6 +11,8 @@ from duplex_vocab.vocab.vocabulary import Token
 ModelProto: Any = sentencepiece_model_pb2.ModelProto
 PieceType = ModelProto.SentencePiece
 SELF_TEST = 4
+# By this name we know our own rule table again.
+NFC_RULES_NAME = "duplex_vocab_nfc"
 
 
 def empty_model(
@@ -26,7 +28,7 @@ def empty_model(
     model.trainer_spec.model_type = sentencepiece_model_pb2.TrainerSpec.UNIGRAM
     model.trainer_spec.unk_id = unk_id
     model.trainer_spec.byte_fallback = byte_fallback
-    model.normalizer_spec.name = "user_defined"
+    model.normalizer_spec.name = NFC_RULES_NAME if rules is None else "user_defined"
     model.normalizer_spec.precompiled_charsmap = nfc_rules() if rules is None else rules
     model.normalizer_spec.add_dummy_prefix = prefix
     model.normalizer_spec.remove_extra_whitespaces = squeeze_spaces

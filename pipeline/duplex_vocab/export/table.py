@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast, get_args
 
+from duplex_vocab.corpora.textfile import read_lines
 from duplex_vocab.errors import InputError
 from duplex_vocab.export.huggingface import exported_score
 from duplex_vocab.vocab.vocabulary import Origin, Token, Vocabulary
@@ -45,7 +46,7 @@ def annotate(tokens: list[Token], path: Path) -> list[Token]:
     """The tokens with the origins, counts and languages that a vocab.tsv gives them."""
     annotated = list(tokens)
     origins = get_args(Origin)
-    for line, text in enumerate(path.read_text("utf-8", errors="replace").splitlines(), 1):
+    for line, text in read_lines(path):
         if line == 1 or not text:
             continue
         try:
