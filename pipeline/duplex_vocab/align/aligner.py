@@ -1,0 +1,133 @@
+"""Recordings in, timings out: the model, a method, and the steps between."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from duplex_vocab.align.batching import Batcher, out_of_memory
+from duplex_vocab.align.checkpoint import Checkpoint
+from duplex_vocab.align.network import Whisper, has_fast_bfloat16
+from duplex_vocab.align.pieces import SAMPLE_RATE, Piece, count_words, join_segments
+from duplex_vocab.align.reference import ReferenceMethod
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.streams import Origin, piece_streams
+from duplex_vocab.align.transcript import Speller, split_entries
+from duplex_vocab.errors import InputError
+from duplex_vocab.records import Recording, Samples, Stream
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import Language
+
+# Pieces wait until this much audio is at hand, and are then sorted into batches by length.
+_SORTING_SECONDS = {"cpu": 300, "cuda": 3600}
+_READ_AHEAD_SECONDS = 300
+_READ_AHEAD_RECORDINGS = 64
+
+
+def count_gpus() -> int:
+    if not torch.cuda.is_available():
+        raise InputError(
+            "The device is 'cuda', but torch sees no GPU",
+            "Install a CUDA build of torch and check CUDA_VISIBLE_DEVICES, or use the device 'cpu'.",
+        )
+    return torch.cuda.device_count()
+
+
+def _number_type(settings: AlignSettings) -> torch.dtype:
+    if settings.precision != "auto":
+        return getattr(torch, settings.precision)
+    if settings.device == "cuda":
+        return torch.float16
+    return torch.bfloat16 if settings.method == "precise" and has_fast_bfloat16() else torch.float32
+
+
+class Aligner:
+    def __init__(self, checkpoint: Checkpoint, settings: AlignSettings, lanes: int = 1, gpu: int = 0) -> None:
+        # Sums split among threads round differently, and timings must not depend on the number of cores.
+        torch.set_num_threads(1)
+        self.checkpoint, self.settings = checkpoint, settings
+        on_gpu = settings.device == "cuda"
+        device = torch.device("cuda", gpu % count_gpus()) if on_gpu else torch.device("cpu")
+        try:
+            self.network = Whisper(checkpoint, device, _number_type(settings))
+        except torch.OutOfMemoryError:
+            raise out_of_memory() from None
+        self.batcher = Batcher(self.network, len(checkpoint.alignment_heads), 1 if on_gpu else lanes)
+
+    def align(
+        self,
+        recordings: Iterable[Recording],
+        language: Language,
+        tally: Tally,
+        advance: Callable[[float], object] = lambda seconds: None,
+    ) -> Iterator[Stream]:
+        """Each piece's streams, in the order of the recordings. `advance` is told the seconds done."""
+        if self.settings.method != "reference":
+            raise InputError("The method 'precise' is not available yet", "Use the method 'reference'.")
+        speller = Speller(self.checkpoint, language)
+        method = ReferenceMethod(self.checkpoint, self.network, speller)
+
+        def pieces() -> Iterator[tuple[Origin, Piece]]:
+            seconds = self.settings.piece_seconds
+            for recording, audio in _decode_ahead(recordings, language, tally):
+                names = (language.code, self.checkpoint.name, self.settings.method)
+                origin = Origin(recording.name, recording.group, *names)
+                for piece in join_segments(recording, audio, language, seconds, method.fits, tally):
+                    if piece.seconds > 30 or not method.fits(piece.entries):
+                        tally.drop("words_in_overlong_segments", count_words(piece.entries))
+                    elif piece.frames:
+                        yield origin, piece
+                    else:
+                        tally.drop("words_without_audio", count_words(piece.entries))
+
+        for waiting in _gather(pieces(), _SORTING_SECONDS[self.settings.device]):
+            results = self.batcher.run([piece for _, piece in waiting], method.encoder_frames, method.align)
+            for (origin, piece), timed in zip(waiting, results, strict=True):
+                if np.isfinite(timed.loss):
+                    yield from piece_streams(piece, timed, origin)
+                else:
+                    tally.drop("words_where_the_model_overflowed", count_words(piece.entries))
+                    tally.warn("Whisper overflowed on some pieces: try the precision float32.")
+                advance(piece.seconds)
+
+
+def _gather(pieces: Iterable[tuple[Origin, Piece]], seconds: float) -> Iterator[list[tuple[Origin, Piece]]]:
+    waiting, total = [], 0.0
+    for origin, piece in pieces:
+        waiting.append((origin, piece))
+        total += piece.seconds
+        if total >= seconds:
+            yield waiting
+            waiting, total = [], 0.0
+    if waiting:
+        yield waiting
+
+
+def _decode_ahead(
+    recordings: Iterable[Recording], language: Language, tally: Tally
+) -> Iterator[tuple[Recording, Samples]]:
+    """Decode on another thread while the model works. Audio that cannot be read is counted and left out."""
+    queue: deque[tuple[Recording, Future[Samples]]] = deque()
+    remaining = iter(recordings)
+    depth = 1
+    with ThreadPoolExecutor(1) as decoder:
+        while True:
+            while len(queue) <= depth and (recording := next(remaining, None)):
+                queue.append((recording, decoder.submit(recording.load_audio, SAMPLE_RATE)))
+            if not queue:
+                return
+            recording, decoding = queue.popleft()
+            try:
+                audio = decoding.result()
+            except InputError as error:
+                words = sum(count_words(split_entries(s, language)) for s in recording.segments)
+                tally.drop("corrupt_clips")
+                tally.drop("words_of_corrupt_clips", words)
+                tally.warn(f"Skipped: {error}")
+                continue
+            # Many clips are decoded ahead, but only one long recording.
+            depth = min(_READ_AHEAD_RECORDINGS, _READ_AHEAD_SECONDS * SAMPLE_RATE // max(1, audio.shape[1]))
+            depth = max(1, depth)
+            yield recording, np.nan_to_num(audio, copy=False, posinf=0, neginf=0)

@@ -1,0 +1,84 @@
+"""Batches of pieces of one length, as large as memory allows."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from duplex_vocab.align.network import Whisper
+from duplex_vocab.align.pieces import WINDOW_FRAMES, Piece, Timed
+from duplex_vocab.errors import InputError
+
+log = logging.getLogger("duplex_vocab")
+
+# Larger batches leave a processor's cache and get slower.
+_CPU_FRAMES = 1000
+_MOST_GPU_FRAMES = 64 * WINDOW_FRAMES
+
+
+def frames_that_fit(network: Whisper, heads: int, free_bytes: int) -> int:
+    """How many encoder frames a batch may hold in this much GPU memory, with half left spare."""
+    # The keys and values of every decoder layer and one layer's activations; the kept heads' scores, twice.
+    states = network.width * (2 * network.decoder_layers + 16) * network.dtype.itemsize
+    scores = 2 * heads * 448 * 4
+    return max(1, min(_MOST_GPU_FRAMES, free_bytes // 2 // (states + scores)))
+
+
+class Batcher:
+    """Runs batches on `lanes` threads. Each batch uses one core, so results do not depend on their number."""
+
+    def __init__(self, network: Whisper, heads: int, lanes: int) -> None:
+        self.threads = ThreadPoolExecutor(lanes)
+        self.frames = _CPU_FRAMES
+        if network.device.type == "cuda":
+            self.frames = frames_that_fit(network, heads, torch.cuda.mem_get_info(network.device)[0])
+
+    def run(
+        self,
+        pieces: Sequence[Piece],
+        length: Callable[[Piece], int],
+        align: Callable[[Sequence[Piece]], list[Timed]],
+    ) -> list[Timed]:
+        by_length = defaultdict(list)
+        for index, piece in enumerate(pieces):
+            by_length[length(piece)].append(index)
+        batches = []
+        for frames, indices in sorted(by_length.items(), reverse=True):
+            size = max(1, self.frames // frames)
+            batches += [(frames, indices[at : at + size]) for at in range(0, len(indices), size)]
+
+        def run_batch(batch: tuple[int, list[int]]) -> list[tuple[int, Timed]]:
+            frames, indices = batch
+            timed = self._within_memory([pieces[index] for index in indices], frames, align)
+            return list(zip(indices, timed, strict=True))
+
+        results = dict(pair for pairs in self.threads.map(run_batch, batches) for pair in pairs)
+        return [results[index] for index in range(len(pieces))]
+
+    def _within_memory(
+        self, pieces: list[Piece], frames: int, align: Callable[[Sequence[Piece]], list[Timed]]
+    ) -> list[Timed]:
+        results: list[Timed] = []
+        while len(results) < len(pieces):
+            batch = pieces[len(results) :][: max(1, self.frames // frames)]
+            try:
+                with torch.inference_mode():
+                    results += align(batch)
+                continue
+            except torch.OutOfMemoryError:
+                pass  # the failed batch's tensors are freed only once the handler is left
+            if len(batch) == 1:
+                raise out_of_memory()
+            self.frames = len(batch) // 2 * frames
+            torch.cuda.empty_cache()
+            log.warning("Out of memory on a batch of %d pieces; going on with half as many.", len(batch))
+        return results
+
+
+def out_of_memory() -> InputError:
+    return InputError(
+        "The GPU has too little free memory for this model, even for one piece",
+        "Stop other programs on it, or use a smaller model. Finished shards are kept.",
+    )

@@ -1,0 +1,66 @@
+"""PolyPlex's method, which is Whisper's own `find_alignment` with dtw-python for the path."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+from whisper.timing import median_filter
+
+from duplex_vocab.align.checkpoint import Checkpoint
+from duplex_vocab.align.listening import force, spectrogram
+from duplex_vocab.align.network import Whisper
+from duplex_vocab.align.pieces import FRAME_SECONDS, WINDOW_FRAMES, Piece, Timed
+from duplex_vocab.align.transcript import Entry, Speller
+
+_MEDIAN_WIDTH = 7
+
+
+@cache
+def _dtw_python() -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):  # some releases greet on import
+        import dtw
+    return dtw
+
+
+def first_frames(cost: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
+    """The frame at which the cheapest path enters each row."""
+    dtw = _dtw_python()
+    path = dtw.dtw(cost, step_pattern=dtw.symmetric1)
+    return np.asarray(path.index2[np.diff(path.index1, prepend=-1) > 0], dtype=np.int64)
+
+
+class ReferenceMethod:
+    def __init__(self, checkpoint: Checkpoint, network: Whisper, speller: Speller) -> None:
+        self.network, self.speller, self.heads = network, speller, checkpoint.alignment_heads
+        _dtw_python()  # before any thread starts, since the import borrows standard output
+
+    def fits(self, entries: Sequence[Entry]) -> bool:
+        return len(self.speller.subwords(entries).ids) <= self.speller.room
+
+    def encoder_frames(self, piece: Piece) -> int:
+        return WINDOW_FRAMES
+
+    def align(self, pieces: Sequence[Piece]) -> list[Timed]:
+        texts = [self.speller.subwords(piece.entries) for piece in pieces]
+        mel = torch.stack([spectrogram(self.network, piece.samples, WINDOW_FRAMES) for piece in pieces])
+        heard = self.network.encode(mel)
+        scores, losses = force(self.network, self.speller, heard, [t.ids for t in texts], self.heads, True)
+        results = []
+        for piece, text, score, loss in zip(pieces, texts, scores, losses, strict=True):
+            starts = first_frames(-self._matrix(score[..., : piece.frames])) * FRAME_SECONDS
+            # Without spaces a token may span two words; they share its time by their bytes.
+            results.append(Timed(np.interp(text.spans, text.offsets, starts), float(loss.mean())))
+        return results
+
+    def _matrix(self, scores: Tensor) -> npt.NDArray[np.float64]:
+        """One row for each text token and one for the end, taken at the position that predicts it."""
+        weights = scores.cpu().softmax(dim=-1)
+        deviation, mean = torch.std_mean(weights, dim=-2, keepdim=True, unbiased=False)
+        weights = median_filter(((weights - mean) / deviation).nan_to_num(0, 0, 0), _MEDIAN_WIDTH)
+        return weights.mean(dim=0)[len(self.speller.prompt) - 1 : -1].double().numpy()

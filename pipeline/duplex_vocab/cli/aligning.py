@@ -1,0 +1,91 @@
+"""What `align` and `calibrate` share: their options, and running the aligner on SPEECH."""
+
+import argparse
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duplex_vocab.cli.reading import add_reading_arguments, reading_options
+from duplex_vocab.errors import InputError
+
+if TYPE_CHECKING:
+    from duplex_vocab.align.corpus import Aligned
+    from duplex_vocab.align.settings import AlignSettings
+
+log = logging.getLogger("duplex_vocab")
+
+
+def add_aligning_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "speech",
+        metavar="SPEECH",
+        type=Path,
+        help="a manifest, or a folder of audio files with same-stem transcripts or subtitles",
+    )
+    parser.add_argument("--language", required=True, metavar="L", help="a BCP 47 code, such as ko")
+    parser.add_argument(
+        "--model", metavar="M", help="Whisper, by hub name or folder (default: openai/whisper-large-v3)"
+    )
+    parser.add_argument("--method", choices=("precise", "reference"), help="default: precise")
+    group = parser.add_argument_group("running")
+    group.add_argument("--device", choices=("cpu", "cuda"), help="default: cpu")
+    group.add_argument(
+        "--precision", choices=("auto", "float32", "bfloat16", "float16"), help="default: auto"
+    )
+    group.add_argument(
+        "--workers", type=int, metavar="N", help="cores, GPUs or Slurm jobs (default: all here; 8 jobs)"
+    )
+    group.add_argument("--executor", choices=("local", "slurm"), help="default: local")
+    group.add_argument(
+        "--sbatch",
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="an option for Slurm, such as partition=gpu; may be repeated",
+    )
+    add_reading_arguments(parser)
+
+
+def align_settings(arguments: argparse.Namespace) -> "AlignSettings":
+    from duplex_vocab.align.settings import AlignSettings
+
+    if arguments.workers is not None and arguments.workers < 1:
+        raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")
+    if arguments.sbatch and arguments.executor != "slurm":
+        raise InputError("--sbatch has no effect on local workers", "Add --executor slurm.")
+    if malformed := [option for option in arguments.sbatch if "=" not in option]:
+        raise InputError(f"--sbatch {malformed[0]!r} has no value", "Write it as in --sbatch partition=gpu.")
+    keys = ("model", "method", "device", "precision", "executor", "limits")
+    given = {key: getattr(arguments, key, None) for key in keys} | {"jobs": arguments.workers}
+    given["sbatch"] = dict(option.split("=", 1) for option in arguments.sbatch)
+    return AlignSettings.model_validate({key: value for key, value in given.items() if value})
+
+
+def align_speech(arguments: argparse.Namespace, settings: "AlignSettings") -> "list[Aligned]":
+    """Align each source of SPEECH, and say what was left out. Raises if nothing could be aligned."""
+    from duplex_vocab.align.corpus import align_source
+    from duplex_vocab.align.speech import speech_sources
+    from duplex_vocab.store import Store
+    from duplex_vocab.text.languages import resolve_language
+
+    if arguments.out.is_dir():
+        raise InputError("--out is a folder", "Name a file.", arguments.out)
+    options = reading_options(arguments, resolve_language(arguments.language).code)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    results = []
+    for source, fetched in speech_sources(arguments.speech, options, arguments.out):
+        # Whatever is corrupt is named and left out, and the rest is aligned.
+        aligned = align_source(source, fetched, settings, Store(), arguments.workers or cores, 1.0)
+        results.append(aligned)
+        if fetched and not aligned.files:
+            mend = "Name a related language that it knows, or use timings from another aligner."
+            raise InputError(aligned.warnings[0], mend)
+        for reason, count in aligned.dropped.items():
+            log.warning("Left out: %s %s", f"{count:,}", reason.replace("_", " "))
+    if not any(aligned.counts.get("words") for aligned in results):
+        for aligned in results:
+            for warning in aligned.warnings:
+                log.warning("%s", warning)
+        raise InputError("No word could be aligned", "Check the audio and its transcripts.", arguments.speech)
+    return results

@@ -1,0 +1,138 @@
+"""The kit's speech as clips with known onsets, for the aligner's tests and benchmarks."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import soundfile
+
+from duplex_vocab.align.aligner import Aligner
+from duplex_vocab.align.checkpoint import locate_checkpoint
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.corpora.audio import decode_audio
+from duplex_vocab.records import Recording, Segment
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.breaks import split_words
+from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.text.normalize import is_word, nfc
+
+RATE = 16_000
+COMMON_VOICE = "mirror/github/omnilingo/rsample-100-cv-corpus-6.1-2020-12-11"
+PANSORI = "mirror/github/yc9701/pansori-tedxkr-corpus/data"
+
+
+@dataclass
+class Clip:
+    name: str
+    language: str
+    samples: np.ndarray
+    text: str
+    # Start and end of each entry of the text; NaN where unknown.
+    times: np.ndarray
+    speaker: str = ""
+
+    @property
+    def seconds(self):
+        return len(self.samples) / RATE
+
+    def recording(self):
+        return Recording(self.name, self.language, [Segment(self.text)], lambda rate: self.samples[None])
+
+    def write(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / f"{self.name}.wav", self.samples, RATE)
+        (folder / f"{self.name}.txt").write_text(self.text, encoding="utf-8")
+
+
+def read_mono(path):
+    return decode_audio(path, RATE).mean(axis=0)
+
+
+def timit_sentences(kit):
+    """Eighty sentences, ten a speaker, with the boundaries that TIMIT's labellers placed."""
+    clips = []
+    for path in sorted(kit.glob("timit/*/*.wav")):
+        labels = [line.split() for line in path.with_suffix(".wrd").read_text().splitlines()]
+        words = path.with_suffix(".txt").read_text().split()[2:]
+        if len(words) != len(labels):  # the labels split some words differently
+            words = (" ".join(word for _, _, word in labels).capitalize() + ".").split()
+        times = np.array([(int(start), int(end)) for start, end, _ in labels]) / RATE
+        speaker = path.parent.name
+        clips.append(Clip(f"{speaker}-{path.stem}", "en", read_mono(path), " ".join(words), times, speaker))
+    return clips
+
+
+def join(clips, silences=None, noise=0.0):
+    """The clips in a row, each after its silence: white noise of this amplitude."""
+    random = np.random.default_rng(0)
+    parts, times = [], []
+    for clip, silence in zip(clips, silences or [0] * len(clips), strict=True):
+        parts.append(random.normal(0, noise, round(silence * RATE)).astype(np.float32))
+        times.append(clip.times + sum(map(len, parts)) / RATE)
+        parts.append(clip.samples)
+    first, text = clips[0], " ".join(clip.text for clip in clips)
+    return Clip(first.name, first.language, np.concatenate(parts), text, np.concatenate(times), first.speaker)
+
+
+def in_groups(clips, size):
+    return [clips[at : at + size] for at in range(0, len(clips), size)]
+
+
+def spoken_clips(kit, language, count=None):
+    """Korean talks, or Common Voice's read sentences, sorted by speaker. No onset is known."""
+    if language == "ko":
+        rows = [
+            (path.parts[-3], path.with_name(f"{line.split()[0]}.flac"), line.split(None, 1)[1])
+            for path in sorted((kit / PANSORI).glob("*/*/*.trans.txt"))
+            for line in path.read_text(encoding="utf-8").splitlines()
+        ]
+    else:
+        folder = kit / COMMON_VOICE / language
+        header, *table = [
+            line.split("\t") for line in (folder / "validated.tsv").read_text("utf-8").splitlines()
+        ]
+        speaker, path, text = map(header.index, ("client_id", "path", "sentence"))
+        rows = sorted((row[speaker], folder / "clips" / row[path], row[text]) for row in table)
+    resolved = resolve_language(language)
+    clips = []
+    for speaker, path, text in rows[:: max(1, len(rows) // (count or len(rows)))][:count]:
+        unknown = np.full((len(split_words(nfc(text), resolved)), 2), np.nan)
+        clips.append(Clip(path.stem, resolved.code, read_mono(path), nfc(text), unknown, speaker))
+    return clips
+
+
+def trimmed(clip):
+    """The clip from its first to its last 80 ms of steady sound, so that its first word starts at 0."""
+    steps = clip.samples[: len(clip.samples) // 160 * 160].reshape(-1, 160)
+    level = 10 * np.log10((steps**2).mean(axis=1) + 1e-10)
+    loud = level > max(np.percentile(level, 95) - 25, np.percentile(level, 10) + 10)
+    steady = np.flatnonzero(np.convolve(loud, np.ones(8), "valid") == 8)
+    samples = clip.samples[steady[0] * 160 : (steady[-1] + 8) * 160] if len(steady) else clip.samples
+    times = clip.times.copy()
+    times[
+        [is_word(word) for word in split_words(clip.text, resolve_language(clip.language))].index(True), 0
+    ] = 0
+    return Clip(clip.name, clip.language, samples, clip.text, times, clip.speaker)
+
+
+@cache
+def aligner(size, method, lanes=1, **settings):
+    settings = AlignSettings(model=f"openai/whisper-{size}", method=method, **settings)
+    return Aligner(locate_checkpoint(settings.model), settings, lanes)
+
+
+def align_clips(engine, clips, tally=None):
+    """For each clip, its streams."""
+    language = resolve_language(clips[0].language)
+    streams = {clip.name: [] for clip in clips}
+    for stream in engine.align([clip.recording() for clip in clips], language, tally or Tally()):
+        streams[stream.recording].append(stream)
+    return list(streams.values())
+
+
+def words_of(streams):
+    return [word for stream in streams for word in stream.words]
+
+
+def onsets(engine, clips):
+    return [np.array([start for _, start, _ in words_of(streams)]) for streams in align_clips(engine, clips)]
