@@ -41,27 +41,34 @@ def _unescape(text: str) -> str:
     return text
 
 
-def _without_markup(text: str) -> tuple[str, int]:
+def without_markup(text: str) -> tuple[str, int]:
+    """The text without entities, styling and bracketed tags, and the number of tags."""
     text, styles = _STYLING.subn("", _INVISIBLE.sub("", _unescape(text)))
     text, tags = _TAG.subn(" ", text)
     return text, styles + tags
 
 
-def clean_word(word: str) -> str:
+def without_asides(caption: str, tally: Tally) -> str:
+    """Captions put sounds and speakers' names in round brackets too."""
+    caption, asides = _ASIDE.subn(" ", caption)
+    tally.drop("tags", asides)
+    return caption
+
+
+def clean_word(word: str, annotation: str | None = None) -> str:
     """A timed word without markup; empty if it is a tag such as [noise], <unk> or (laughs)."""
+    word = regex.sub(annotation, "", word) if annotation else word
     if word.isalnum() or _PLAIN_WORD.fullmatch(word):
         return word.strip()
-    word = _without_markup(word)[0].replace(">>", "").strip()
+    word = without_markup(word)[0].replace(">>", "").strip()
     return word if is_word(word) and not _ONLY_ASIDE.fullmatch(word) else ""
 
 
 class Cleaner:
     """Cleans lines of one source, and counts what goes. `unit` names them in the tally."""
 
-    def __init__(
-        self, options: ReadOptions, tally: Tally, unit: str = "lines", captions: bool = False
-    ) -> None:
-        self._tally, self._unit, self._captions = tally, unit, captions
+    def __init__(self, options: ReadOptions, tally: Tally, unit: str = "lines") -> None:
+        self._tally, self._unit = tally, unit
         self._annotation = regex.compile(options.remove) if options.remove else None
         self._language = find_language(options.language) if options.language else None
         scripts = self._language.unicode_scripts if self._language else ()
@@ -86,12 +93,10 @@ class Cleaner:
         return nfc(" ".join(text.split()))
 
     def _strip(self, text: str) -> str:
-        text, tags = _without_markup(text)
-        # Captions put sounds and speakers in round brackets too; other text only when that is all of a line.
-        if self._captions or _ONLY_ASIDE.fullmatch(text):
-            text, asides = _ASIDE.subn(" ", text)
-            tags += asides
+        text, tags = without_markup(text)
         self._tally.drop("tags", tags)
+        if _ONLY_ASIDE.fullmatch(text):
+            text = without_asides(text, self._tally)
         return _CUE_MARK.sub(" ", text)
 
     def _in_another_script(self, text: str) -> bool:

@@ -61,6 +61,8 @@ def _home(source: Source) -> Path | None:
     origin = source.origin
     if origin.folder is not None:
         return source.manifest.parent / Path(os.path.expandvars(origin.folder)).expanduser()
+    if origin.mirror:
+        return mirror_folder(origin.mirror)
     if origin.url:
         return mirror_folder("url", origin.url.partition("://")[2])
     if origin.wheel:

@@ -7,7 +7,17 @@ from types import ModuleType
 from duplex_vocab.errors import InputError
 
 # A format named `common-voice` in the role `speech` is the module speech/common_voice.py.
-FORMATS = {"timings": ("native",), "speech": ("folder",), "text": ("yaml", "counts", "lines")}
+FORMATS = {
+    "timings": (
+        "native", "lhotse", "moshi", "rev", "assemblyai", "whisper", "json", "textgrid", "conllu",
+        "youtube", "nlp", "poleval", "ctm", "table",
+    ),
+    "speech": ("yodas2", "fleurs", "ksponspeech", "common-voice", "librispeech", "datasets", "folder"),
+    "text": (
+        "yodas2", "aihub", "wikipedia", "datasets", "json", "yaml", "subtitles", "fleurs", "table",
+        "counts", "opensubtitles", "lines",
+    ),
+}  # fmt: skip
 _ALIASES = {"csv": "table", "tsv": "table"}
 
 

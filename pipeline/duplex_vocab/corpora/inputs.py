@@ -82,6 +82,8 @@ class InputFile:
     # The path within its corpus, which is the same on every machine.
     name: str
     reading: Reading
+    # Given by name, and not met in a folder.
+    named: bool = True
 
     @property
     def options(self) -> ReadOptions:
@@ -113,6 +115,10 @@ class InputFile:
     @property
     def recording(self) -> str:
         return self.plain_name.parent.name or self.stem if self.options.recording == "folder" else self.stem
+
+    def recording_at(self, line: int | None) -> str:
+        """The name of a whole transcript that is one line of JSON Lines, or all of a file."""
+        return f"{self.recording}#{line}" if line and len(self.head) > 1 else self.recording
 
     @cached_property
     def is_parquet(self) -> bool:

@@ -44,6 +44,8 @@ class Origin(_Table):
     wheel: str | None = Field(None, pattern=r"^\w[\w.-]*==\w[\w.!+]*$")
     sha256: Sha256 | None = None
     folder: str | None = None
+    # The folder under $DUPLEX_VOCAB_MIRROR that holds the files, where it is not the usual one.
+    mirror: str | None = None
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

@@ -1,17 +1,16 @@
 """Reading any corpus as records: lazily, cleaned, and in a fixed order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
-from types import ModuleType
+from itertools import islice
 from typing import Any
 
 from duplex_vocab.corpora import limits
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.choosing import file_records
 from duplex_vocab.corpora.cleaning import Cleaner
 from duplex_vocab.corpora.fetch import Fetched
 from duplex_vocab.corpora.formats import FORMATS, check_format, reader
-from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults
+from duplex_vocab.corpora.inputs import InputFile, Reading
 from duplex_vocab.corpora.manifest import Source
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.text_checks import TextCheck
@@ -23,8 +22,13 @@ from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 
 __all__ = [
-    "ReadOptions", "split_source", "read_source", "read_speech", "read_text", "read_timings",
+    "ReadOptions",
+    "read_source",
+    "read_speech",
+    "read_text",
+    "read_timings",
     "read_transcripts",
+    "split_source",
 ]  # fmt: skip
 
 MAX_CORRUPT_SHARE = 0.01
@@ -92,117 +96,17 @@ def _reading(role: str, options: ReadOptions | None, tally: Tally | None) -> Rea
     return Reading(options, tally or Tally())
 
 
-def _recognise(role: str, file: InputFile) -> str | None:
-    return next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
-
-
-def _unrecognised(role: str, file: InputFile) -> InputError:
-    problem = (
-        f"This is no {role} format that can be recognised"
-        if file.head or file.is_parquet
-        else "The file is empty"
-    )
-    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
-    return file.fault(problem, mend)
-
-
-def _readable(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, ModuleType]]:
-    """Each file with its reader. Of a folder's files, those of other kinds are passed over."""
-    passed: list[InputFile] = []
-    any_read = False
-    files = ((InputFile(path, name, reading), named) for path, name, named in found)
-    # Whisper and its kin write each recording in several formats side by side; one is enough.
-    for _, alike in groupby(files, lambda pair: pair[0].name if pair[1] else pair[0].stem):
-        known: list[tuple[str, InputFile]] = []
-        others = []
-        for file, named in alike:
-            if not named and (file.suffix in AUDIO_SUFFIXES or _is_paperwork(file)):
-                continue
-            try:
-                name = reading.options.format or _recognise(role, file)
-                if name is None and named:
-                    raise _unrecognised(role, file)
-            except InputError as fault:
-                if named or file.suffix in _DATA_SUFFIXES:
-                    _skip_file(fault, reading, len(found))
-                    continue
-                name = None
-            known.append((name, file)) if name else others.append(file)
-        if known:
-            name, file = min(
-                known,
-                key=lambda pair: (
-                    FORMATS[role].index(pair[0]) if len(known) > 1 and not reading.options.format else 0
-                ),
-            )
-            reading.tally.drop("files_repeating_a_recording", len(known) - 1)
-            any_read = True
-            yield file, reader(role, name)
-        else:
-            passed += others
-    if passed and not any_read:
-        raise _unrecognised(role, passed[0])
-    if found and not any_read and not reading.corrupt_files:
-        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
-    if passed:
-        reading.tally.drop("files_not_recognised", len(passed))
-        reading.tally.warn(
-            f"Passed over {len(passed)} file(s) in no {role} format, such as {passed[0].name!r}."
-        )
-
-
-_DATA_SUFFIXES = (
-    ".json",
-    ".jsonl",
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".ctm",
-    ".textgrid",
-    ".vtt",
-    ".srt",
-    ".conllu",
-    ".nlp",
-)
-
-
-def _is_paperwork(file: InputFile) -> bool:
-    return file.plain_name.stem.upper() in ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
-
-
-def _skip_file(fault: InputError, reading: Reading, files: int) -> None:
-    if files == 1 or isinstance(fault, TooManyFaults):
-        raise fault
-    reading.skip_file(fault)
-
-
-def _records(
-    role: str, found: list[Found], reading: Reading
-) -> Iterator[tuple[InputFile, ModuleType, Iterable[Any]]]:
-    def guarded(file: InputFile, module: ModuleType) -> Iterator[Any]:
-        try:
-            yield from module.read(file)
-        except InputError as fault:
-            _skip_file(fault, reading, len(found))
-        else:
-            reading.sound_files += 1
-
-    for file, module in _readable(role, found, reading):
-        yield file, module, guarded(file, module)
-
-
 def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterator[Stream]:
     wanted, tally = reading.options.language, reading.tally
     check, others, kept = TimingCheck(), set(), False
-    for file, _, streams in _records("timings", found, reading):
-        for stream in streams:
-            if wanted and stream.language != wanted:
-                tally.drop("words_in_another_language", len(stream.words))
-                others.add(stream.language)
-                continue
-            check.add(stream, file.name)
-            kept = True
-            yield stream
+    for file, stream in file_records("timings", found, reading):
+        if wanted and stream.language != wanted:
+            tally.drop("words_in_another_language", len(stream.words))
+            others.add(stream.language)
+            continue
+        check.add(stream, file.name)
+        kept = True
+        yield stream
     if others and not kept:
         tally.warn(f"No timings are in {wanted}: they are in {', '.join(sorted(others))}.")
     check.warn(label, tally)
@@ -211,15 +115,8 @@ def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterato
 def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[TextLine]:
     options, tally = reading.options, reading.tally
     check = TextCheck(options.language)
-
-    def raw_lines() -> Iterator[tuple[InputFile, Cleaner, TextLine]]:
-        cleaners = [Cleaner(options, tally, captions=captions) for captions in (False, True)]
-        for file, module, lines in _records("text", found, reading):
-            clean = cleaners[getattr(module, "CAPTIONS", False)]
-            for line in lines:
-                yield file, clean, line
-
-    for file, clean, line in islice(raw_lines(), options.max_lines):
+    clean = Cleaner(options, tally)
+    for file, line in islice(file_records("text", found, reading), options.max_lines):
         if len(line.text) > limits.TEXT_LINE_CHARACTERS:
             problem = f"A line of text is over {limits.TEXT_LINE_CHARACTERS:,} characters long"
             file.skip(problem, "Put each sentence or paragraph on its own line.")
@@ -242,7 +139,7 @@ def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator
         name for name in FORMATS["speech"] if reader("speech", name).recognises(files)
     )
     module = reader("speech", name)
-    clean = Cleaner(options, tally, "segments", getattr(module, "CAPTIONS", False))
+    clean = Cleaner(options, tally, "segments")
     check = TextCheck(options.language)
     for recording in module.read(files):
         reading.sound += 1
@@ -256,6 +153,9 @@ def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator
             yield replace(recording, segments=segments)
         else:
             tally.drop("recordings_without_words")
+    if not reading.sound and not reading.first_fault:
+        problem = f"Found no audio with a transcript, read as {name}"
+        raise InputError(problem, "Check that both are there, or name another format.", found[0].path.parent)
     check.warn(label or _label(found), tally)
 
 

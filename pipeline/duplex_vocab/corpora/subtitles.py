@@ -1,16 +1,18 @@
 """Subtitle cues (SRT, WebVTT, ASS) and STM turns as segments."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import regex
 
 from duplex_vocab.corpora import limits
+from duplex_vocab.corpora.cleaning import without_asides
 from duplex_vocab.corpora.inputs import InputFile, shown
+from duplex_vocab.corpora.times import CLOCK, clock_seconds
 from duplex_vocab.records import Segment
 
 SUBTITLE_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa")
-CLOCK = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,]\d{1,9})?"
 _CUE_TIMES = regex.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s.*)?")
 _VOICE = regex.compile(r"<v(?:\.[^\s>]*)?\s+([^>]{1,100})>")
 _TAGS = regex.compile(r"<[^<>]{0,200}>")
@@ -24,11 +26,6 @@ class Cue:
     end_s: float
     lines: list[str]
     number: int | None = None
-
-
-def clock_seconds(clock: str) -> float:
-    parts = clock.replace(",", ".").split(":")
-    return round(sum(float(part) * 60**place for place, part in enumerate(reversed(parts))), 6)
 
 
 def has_cues(file: InputFile) -> bool:
@@ -82,7 +79,7 @@ def _carried(before: Cue, cue: Cue) -> int:
 
 def unrolled(cues: list[Cue], file: InputFile) -> list[Cue]:
     """The cues without lines carried over from the cue before. Real repetition stays."""
-    carried = [0] + [_carried(before, cue) for before, cue in zip(cues, cues[1:], strict=False)]
+    carried = [0] + [_carried(before, cue) for before, cue in itertools.pairwise(cues)]
     pairs = list(zip(cues, carried, strict=False))
     flashes = [cue.end_s - cue.start_s < _FLASH_S for cue in cues]
     moved_up = sum(0 < count < len(cue.lines) for cue, count in pairs)
@@ -119,6 +116,7 @@ def read_segments(file: InputFile) -> list[Segment]:
     segments = []
     for cue in unrolled(cues, file):
         text = " ".join(regex.sub(r"^(<i>)?[-–—]\s*(?!\d)", "", line) for line in cue.lines)
+        text = without_asides(text, file.tally)
         voices = set(_VOICE.findall(text))
         segments.append(
             Segment(text, cue.start_s, cue.end_s, voices.pop().strip() if len(voices) == 1 else None)

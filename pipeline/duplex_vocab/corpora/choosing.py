@@ -1,0 +1,91 @@
+"""Choosing a reader for each file, and passing over the files of a folder that are something else."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.formats import FORMATS, reader
+from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults
+from duplex_vocab.corpora.walk import Found
+from duplex_vocab.errors import InputError
+
+# In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
+_DATA_SUFFIXES = (
+    ".json",
+    ".jsonl",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".ctm",
+    ".textgrid",
+    ".vtt",
+    ".srt",
+    ".conllu",
+    ".nlp",
+)
+_PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
+
+
+def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
+    """Each record of the timings or text in these files, with its file."""
+    passed: list[InputFile] = []
+    files = (InputFile(path, name, reading, named) for path, name, named in found)
+    # Whisper and its kin write each recording in several formats side by side; one is enough.
+    for _, alike in groupby(
+        filter(_may_hold_records, files), lambda file: file.name if file.named else file.stem
+    ):
+        try:
+            group = list(alike)
+            known = [(name, file) for file in group if (name := _format(role, file))]
+            if not known:
+                passed += group
+                continue
+            name, file = min(known, key=lambda pair: (*FORMATS[role], pair[0]).index(pair[0]))
+            reading.tally.drop("files_repeating_a_recording", len(known) - 1)
+            for record in reader(role, name).read(file):
+                yield file, record
+            reading.sound_files += 1
+        except InputError as fault:
+            if len(found) == 1 or isinstance(fault, TooManyFaults):
+                raise
+            reading.skip_file(fault)
+    if found and not reading.sound_files and not reading.corrupt_files:
+        if passed:
+            raise _unrecognised(role, passed[0])
+        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
+    if passed:
+        reading.tally.drop("files_not_recognised", len(passed))
+        reading.tally.warn(
+            f"Passed over {len(passed)} file(s) in no {role} format, such as {passed[0].name!r}."
+        )
+
+
+def _may_hold_records(file: InputFile) -> bool:
+    return file.named or not (file.suffix in AUDIO_SUFFIXES or file.plain_name.stem.upper() in _PAPERWORK)
+
+
+def _format(role: str, file: InputFile) -> str | None:
+    try:
+        if file.options.format:
+            # Finding the character set shows whether a stray file is text at all.
+            return (
+                file.options.format
+                if file.named or file.suffix in (".arrow", ".tar") or file.is_parquet or file.charset
+                else None
+            )
+        name = next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
+    except InputError:
+        if file.named or file.suffix in _DATA_SUFFIXES:
+            raise
+        return None
+    if name is None and file.named:
+        raise _unrecognised(role, file)
+    return name
+
+
+def _unrecognised(role: str, file: InputFile) -> InputError:
+    if not file.path.stat().st_size:
+        return file.fault("The file is empty", "Check the path, and the step that wrote it.")
+    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
+    return file.fault(f"This is not {role} in a format that can be recognised", mend)
