@@ -2,7 +2,9 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
+from duplex_vocab.cli import main
 from duplex_vocab.export.folder import write_tokenizer
+from support.moshi import write_moshi
 from support.vocabularies import small_vocabulary
 
 
@@ -33,3 +35,15 @@ def auto(exported):
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(exported)
+
+
+@pytest.fixture(scope="session")
+def moshi(tmp_path_factory):
+    return write_moshi(tmp_path_factory.mktemp("moshi"), bias_proj=True)
+
+
+@pytest.fixture(scope="session")
+def grafted(moshi, exported, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grafted")
+    assert main(["graft", str(moshi), "--tokenizer", str(exported), "--out", str(folder)]) == 0
+    return folder

@@ -130,7 +130,7 @@ class DuplexProcessor(ProcessorMixin):
     def model_input_names(self) -> list[str]:
         return ["input_ids", "attention_mask", "user_audio_codes", "assistant_audio_codes"]
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self,
         text: Any = None,
         audio: Any = None,

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import chain, permutations, product
 
-from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
+from sentencepiece import SentencePieceNormalizer, set_min_log_level
+from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
 from tokenizers.normalizers import NFC, Normalizer
 
 
@@ -111,7 +112,7 @@ def _compile(normalizer: Normalizer, sources: set[str]) -> bytes:
         return b""
     set_min_log_level(1)
     compiled = SentencePieceNormalizer(norm_map=list(rules.items())).serialized_normalizer_spec()
-    return bytes(sentencepiece_model_pb2.NormalizerSpec.FromString(compiled).precompiled_charsmap)
+    return bytes(NormalizerSpec.FromString(compiled).precompiled_charsmap)
 
 
 @cache

@@ -8,7 +8,7 @@ from sentencepiece import sentencepiece_model_pb2
 from duplex_vocab.export.rules import nfc_rules
 from duplex_vocab.vocab.vocabulary import Token
 
-ModelProto: Any = sentencepiece_model_pb2.ModelProto
+ModelProto: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
 PieceType = ModelProto.SentencePiece
 SELF_TEST = 4
 # By this name we know our own rule table again.
@@ -25,7 +25,7 @@ def empty_model(
 ) -> Any:
     """A model without pieces. The defaults are Helium's settings, with NFC."""
     model = ModelProto()
-    model.trainer_spec.model_type = sentencepiece_model_pb2.TrainerSpec.UNIGRAM
+    model.trainer_spec.model_type = model.trainer_spec.UNIGRAM
     model.trainer_spec.unk_id = unk_id
     model.trainer_spec.byte_fallback = byte_fallback
     model.normalizer_spec.name = NFC_RULES_NAME if rules is None else "user_defined"

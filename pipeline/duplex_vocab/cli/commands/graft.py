@@ -1,0 +1,48 @@
+"""Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a hub name, folder or safetensors file")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help="what `build` or `extend` wrote")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a folder for the new files")
+    parser.add_argument(
+        "--no-padding",
+        dest="padding",
+        action="store_false",
+        help="do not round the embeddings up to a multiple of 128 rows; for PersonaPlex's loader and "
+        "the moshi that moshi-finetune installs, which lack text_card_out",
+    )
+    parser.add_argument(
+        "--donor", metavar="MODEL", help="start rows by regression from this language model's embeddings"
+    )
+    parser.add_argument(
+        "--anchors", type=int, default=32, metavar="K", help="old tokens in each regression (default: 32)"
+    )
+    parser.add_argument(
+        "--old-tokenizer", type=Path, metavar="FILE", help="the checkpoint's .model, if it is not beside it"
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="its config.json, if it is not beside it")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from duplex_vocab.export.graft import graft
+
+    options = {
+        key: getattr(arguments, key) for key in ("old_tokenizer", "config", "donor", "anchors", "padding")
+    }
+    done = graft(arguments.checkpoint, arguments.tokenizer, arguments.out, **options)
+    counts = {
+        "kept their rows": done.kept,
+        "start from the old pieces that spell them": done.from_pieces,
+        "start by regression from the donor": done.from_donor,
+        "have no spelling in old pieces, and start from the mean row": done.from_mean,
+    }
+    for how, count in counts.items():
+        if count:
+            print(f"{count:>9,} tokens {how}")
+    print(f"text_card, which is also the opening id, is now {done.opening_id}. Wrote:")
+    for path in done.files:
+        print(f"  {path}")
