@@ -59,10 +59,9 @@ def main() -> None:
             regional[code] = script
     exemplars = {}
     for locale, content in sorted(locales.items()):
-        sets = content["main"][locale]["characters"]
-        exemplars[locale] = [
-            characters_of(sets.get(key, "[]")) for key in ("exemplarCharacters", "punctuation")
-        ]
+        if locale == "ko":  # all 11,172 syllables; the national set takes their place
+            continue
+        exemplars[locale] = characters_of(content["main"][locale]["characters"]["exemplarCharacters"])
     table = {
         "source": f"Unicode CLDR {VERSION}, under the Unicode License v3: see THIRD_PARTY_NOTICES.md",
         "languages_by_script": {script: " ".join(codes) for script, codes in sorted(by_script.items())},

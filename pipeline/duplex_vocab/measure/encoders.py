@@ -44,6 +44,7 @@ class Encoder(ABC):
     unknown_id: int | None
     # Whether tokenizer_config.json says that the first ids are not Helium's.
     stand_in = False
+    _latest: tuple[list[str], set[int], Starts] | None = None
 
     @abstractmethod
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
@@ -81,15 +82,20 @@ class Encoder(ABC):
         return spelling.decode("utf-8", "ignore").encode() != spelling
 
     def token_starts(self, counter: CutCounter) -> Starts:
-        units = counter.units
+        # The same units are often asked for twice running: with and without filters, or for two figures.
+        if self._latest is None or self._latest[:2] != (counter.units, counter.opening):
+            self._latest = (counter.units, counter.opening, self._find_starts(counter.units, counter.opening))
+        return self._latest[2]
+
+    def _find_starts(self, units: list[str], opening: set[int]) -> Starts:
         offsets = unit_offsets(units)
         result = Starts(*(np.zeros(offsets[-1], np.int16) for _ in Starts._fields))
         is_fragment = cache(self.is_fragment)
         first = 0
         while first < len(units):
             last = min(int(np.searchsorted(offsets, offsets[first] + _BATCH_CHARACTERS)), len(units))
-            opening = {index - first for index in range(first, last) if index in counter.opening}
-            encoded = self.encode(units[first:last], opening)
+            opens = {index - first for index in range(first, last) if index in opening}
+            encoded = self.encode(units[first:last], opens)
             ids = np.fromiter(chain.from_iterable(each.ids for each in encoded), np.int64)
             starts = np.fromiter(chain.from_iterable(each.starts for each in encoded), np.int64)
             unit = np.repeat(np.arange(first, last), [len(each.ids) for each in encoded])

@@ -122,8 +122,8 @@ class FrameCounter:
         self._batches.append(batch | {"second": (onset // 1000).astype(np.int32)})
 
     @property
-    def recordings(self) -> int:
-        return len(self._recordings)
+    def recordings(self) -> list[str]:
+        return list(self._recordings)
 
     def table(self, stretch_seconds: int | None = None) -> WordTable:
         """The words so far, grouped by recording or else by stretches of this length."""

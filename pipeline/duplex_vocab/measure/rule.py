@@ -9,11 +9,7 @@ from duplex_vocab.settings import Settings
 Encoding = Literal["running", "per_word"]
 
 
-class Rule(Settings):
-    frame_ms: int = Field(80, ge=1)
-    """Milliseconds a frame. The model writes one text token in each."""
-    encoding: Encoding = "running"
-    """How a trainer encodes scripts without spaces: the whole text at once, or each word alone."""
+class Filters(Settings):
     loss_limit: float | None = Field(None, gt=0)
     """Drop streams with a higher alignment loss. Unset, each record's own `loss_limit` holds."""
     crowded_ms: int = Field(20, ge=0)
@@ -22,3 +18,14 @@ class Rule(Settings):
     """Drop streams with a larger share of crowded onsets: they were not aligned."""
     min_ms_per_character: float = Field(30, ge=0)
     """A word with a shorter span or gap is an alignment error, and is not counted."""
+
+
+class Framing(Settings):
+    frame_ms: int = Field(80, ge=1)
+    """Milliseconds a frame. The model writes one text token in each."""
+    encoding: Encoding = "running"
+    """How a trainer encodes scripts without spaces: `running` text at once, or `per_word`."""
+
+
+class Rule(Framing, Filters):
+    """Everything that the cut rate of given timings and tokens depends on."""

@@ -62,6 +62,6 @@ def split_counts(counts: Array, settings: SplitSettings, seed: str) -> Array:
 def grouped_table(
     counter: FrameCounter, settings: SplitSettings
 ) -> tuple[WordTable, Literal["recording", "stretch"]]:
-    if counter.recordings >= settings.min_recordings:
+    if len(counter.recordings) >= settings.min_recordings:
         return counter.table(), "recording"
     return counter.table(settings.stretch_seconds), "stretch"

@@ -1,18 +1,19 @@
 """The figures of `measure --json`."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.corpora.read import ReadOptions
+from duplex_vocab.measure.collect import Collected, as_paths, collect_files, collect_streams
 from duplex_vocab.measure.cuts import CutCounter, Cuts
-from duplex_vocab.measure.encoders import Encoder
-from duplex_vocab.measure.frames import FrameCounter, filtered_words
+from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.frames import filtered_words
 from duplex_vocab.measure.intervals import interval
 from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.splits import SplitSettings, grouped_table
-from duplex_vocab.measure.table import Array, Status, WordTable
+from duplex_vocab.measure.table import Array, WordTable, concatenate
 from duplex_vocab.records import Stream
 from duplex_vocab.tally import Tally
 
@@ -95,33 +96,49 @@ def _shift_costs(tokens: Array, frames: Array, frame_ms: int) -> dict[str, Any]:
     }
 
 
-def measure_counted(counter: FrameCounter, encoder: Encoder) -> dict[str, Any]:
-    """The figures of the streams that a counter has collected."""
-    table, grouping = grouped_table(counter, SplitSettings())
-    if table.total(Status.LAST) == len(table):
-        raise InputError(
-            "The timings hold no word that another word follows",
-            "Check the files and the language: a stream needs at least two timed words.",
-        )
-    figures = measure_table(table, encoder, counter.rule, in_order=True)
-    dropped = {**counter.tally.dropped, "entries_without_letter_or_digit": counter.non_words}
-    return {
+def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
+    """The figures of all languages together, and of each where there are several."""
+    rule, tables = collected.rule, collected.tables
+    pooled = concatenate(list(tables.values()))
+    dropped = {**collected.tally.dropped, "entries_without_letter_or_digit": collected.non_words}
+    figures = {
         "format_version": FORMAT_VERSION,
         "tokenizer": encoder.name,
         "size": encoder.size,
         "stand_in": encoder.stand_in,
-        "frame_ms": counter.rule.frame_ms,
-        "encoding": counter.rule.encoding,
-        **figures,
-        "grouped_by": grouping,
-        "zero_length_words": counter.zero_length_words,
-        "bare_punctuation": counter.non_words,
-        "dropped": dropped | filtered_words(table),
-        "warnings": counter.tally.warnings,
+        "languages": list(tables),
+        "frame_ms": rule.frame_ms,
+        "encoding": rule.encoding,
+        **measure_table(pooled, encoder, rule, collected.in_order),
+        "grouped_by": collected.grouped_by,
+        "zero_length_words": collected.zero_length_words if collected.in_order else None,
+        "bare_punctuation": collected.non_words if collected.in_order else None,
+        "dropped": {reason: count for reason, count in (dropped | filtered_words(pooled)).items() if count},
+        "warnings": collected.tally.warnings,
     }
+    if len(tables) > 1:
+        figures["by_language"] = {
+            code: measure_table(table, encoder, rule, collected.in_order) for code, table in tables.items()
+        }
+    return figures
 
 
 def measure_streams(
     streams: Iterable[Stream], encoder: Encoder, rule: Rule | None = None, tally: Tally | None = None
 ) -> dict[str, Any]:
-    return measure_counted(FrameCounter(rule or Rule(), tally or Tally()).add_all(streams), encoder)
+    return measure_collected(collect_streams(streams, rule or Rule(), tally or Tally()), encoder)
+
+
+def measure_timings(
+    timings: str | Path | Iterable[str | Path],
+    tokenizer: str | Path,
+    *,
+    language: str | None = None,
+    frame_ms: int = 80,
+    encoding: Encoding = "running",
+    loss_limit: float | None = None,
+) -> dict[str, Any]:
+    """Run `duplex-vocab measure`, and return what `--json` prints."""
+    rule = Rule.of(frame_ms=frame_ms, encoding=encoding, loss_limit=loss_limit)
+    encoder = load_encoder(tokenizer)
+    return measure_collected(collect_files(as_paths(timings), ReadOptions(language=language), rule), encoder)

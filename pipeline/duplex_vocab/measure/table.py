@@ -139,6 +139,8 @@ def concatenate(tables: Sequence[WordTable]) -> WordTable:
     """The tables' rows in order. Groups of the same name become one."""
     if not tables:
         return WordTable.of([], [], word=[])
+    if len(tables) == 1:
+        return tables[0]
     words, groups = Numbering(), Numbering()
     parts = [
         replace(

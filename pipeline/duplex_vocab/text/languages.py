@@ -4,8 +4,10 @@ import difflib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 
 import regex
+from pydantic import AfterValidator
 
 from duplex_vocab.errors import InputError
 from duplex_vocab.text.cldr import cldr_table, default_scripts
@@ -77,3 +79,14 @@ def find_language(code: str) -> Language | None:
         return None
     canonical = base if script == usual and base != "zh" else f"{base}-{script}"
     return Language(canonical, script, table["names"].get(canonical) or table["names"].get(base, base))
+
+
+def _canonical_code(code: str) -> str:
+    try:
+        return resolve_language(code).code
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+# For settings: pydantic reports an unknown code with the key that holds it.
+LanguageCode = Annotated[str, AfterValidator(_canonical_code)]

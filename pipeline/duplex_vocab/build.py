@@ -1,0 +1,95 @@
+"""The stages of a build, in order."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from duplex_vocab.config import Config, load_config
+from duplex_vocab.errors import InputError
+from duplex_vocab.stages import STAGES
+from duplex_vocab.stages.align import align_corpora
+from duplex_vocab.stages.base import add_characters, merge_base
+from duplex_vocab.stages.export import export_tokenizer, publish
+from duplex_vocab.stages.fetch import chosen_sources, fetch_inputs
+from duplex_vocab.stages.grow import grow_languages
+from duplex_vocab.stages.prepare import prepare_languages
+from duplex_vocab.stages.report import Report
+from duplex_vocab.stages.runner import Runner
+from duplex_vocab.stages.score import prune_vocabulary, score_vocabulary
+from duplex_vocab.store import Store, read_json
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import resolve_language
+
+
+class Build:
+    def __init__(self, config: Config, name: str, runner: Runner) -> None:
+        self.config, self.name, self.runner = config, name, runner
+        self.sources = chosen_sources(config, name)
+        # Each stage's folder, from `base` on.
+        self.made: dict[str, Path] = {}
+        self.report: Report | None = None
+
+    def stages(self) -> Iterator[str]:
+        """Run the stages, yielding each one's name when it is done."""
+        config, runner, made, tally = self.config, self.runner, self.made, Tally()
+        inputs = fetch_inputs(config, self.sources, tally, offline=runner.dry)
+        yield "fetch"
+        corpora = align_corpora(inputs.corpora, config, runner, tally)
+        yield "align"
+        languages = prepare_languages(corpora, config, runner, tally)
+        yield "prepare"
+        self.report = Report(Path(self.name).stem, config, inputs, corpora, languages, made, tally.warnings)
+        made["base"] = merge_base(inputs, runner)
+        yield "base"
+        made["characters"] = add_characters(made["base"], [*languages.prepared, *languages.skipped], runner)
+        yield "characters"
+        made["grow"] = grow_languages(languages.prepared, made["base"], made["characters"], config, runner)
+        yield "grow"
+        made["score"] = score_vocabulary(languages.prepared, made["grow"], config, runner)
+        yield "score"
+        made["prune"] = prune_vocabulary(languages.prepared, made["grow"], made["score"], config, runner)
+        yield "prune"
+        made["export"] = export_tokenizer(made["base"], made["prune"], runner)
+        yield "export"
+        self.pages = self.report.write(runner)
+        yield "report"
+
+    def run(self, out: Path, until: str = "report") -> dict[str, Any] | None:
+        """Build into `out`. Gives the summary so far, or None if `until` comes before any vocabulary."""
+        if until not in STAGES:
+            raise InputError(f"There is no stage {until!r}", f"Choose one of: {', '.join(STAGES)}.")
+        out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be written should fail before the work
+        for stage in self.stages():
+            if stage == until:
+                break
+        if until == "report":
+            publish({"tokenizer": self.made["export"], "report": self.pages}, out)
+            return dict(read_json(self.pages / "summary.json"))
+        if until == "export":
+            publish({"tokenizer": self.made["export"]}, out)
+        return self.report.summary(self.report.measure(self.runner)) if self.report else None
+
+
+def configure(config: str | Path, languages: Sequence[str] | None) -> Config:
+    loaded = load_config(config)
+    return (
+        loaded.changed(languages=[resolve_language(code).code for code in languages]) if languages else loaded
+    )
+
+
+def default_out(config: str | Path) -> Path:
+    return Path("build") / Path(config).stem
+
+
+def build_vocabulary(
+    config: str | Path,
+    out: str | Path | None = None,
+    *,
+    languages: Sequence[str] | None = None,
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Run `duplex-vocab build`, and return its summary.json."""
+    build = Build(configure(config, languages), str(config), Runner(Store(), workers))
+    summary = build.run(Path(out or default_out(config)))
+    assert summary is not None
+    return summary

@@ -1,0 +1,166 @@
+"""A build's settings, from a TOML file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, NonNegativeFloat
+
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.corpora.tomlfile import find_line, load_toml, validate_toml
+from duplex_vocab.errors import InputError
+from duplex_vocab.measure.prepare import TimingSettings
+from duplex_vocab.measure.rule import Filters, Rule
+from duplex_vocab.measure.splits import SplitSettings
+from duplex_vocab.settings import Settings
+from duplex_vocab.shipped import shipped_path
+from duplex_vocab.text.languages import LanguageCode
+from duplex_vocab.vocab.budget import BudgetGoal
+from duplex_vocab.vocab.method import GrowthSettings
+from duplex_vocab.vocab.pruning import PruneSettings
+from duplex_vocab.vocab.scores import ScoreSettings
+
+FORMAT_VERSION = 1
+
+
+class BaseSettings(Settings):
+    model: str = "helium"
+    """The speech model's own vocabulary, whose ids are kept: a manifest, or a SentencePiece file."""
+    donors: Annotated[list[str], Field(min_length=1)] = Field(["qwen3", "qwen3-wheel"])
+    """The text model whose strings are merged in: the first of these manifests or files that can be had."""
+    allow_stand_in: bool = False
+    """If `model` cannot be had, go on with a stand-in, which does not fit Moshi's weights."""
+
+
+class Config(GrowthSettings):
+    format_version: int = Field(FORMAT_VERSION, ge=1)
+    """The version of the config format."""
+    extends: str | None = None
+    """Another config, by path or shipped name, whose keys hold unless this one sets them."""
+    manifests: list[str] = Field(default_factory=list)
+    """The corpora: manifests or folders of them, relative to the config or by shipped name."""
+    languages: list[LanguageCode] = Field(default_factory=list)
+    """The languages to build. Empty, every language of the manifests."""
+    allow_noncommercial: bool = True
+    """Whether to use sources whose licence forbids commercial use."""
+    max_corrupt_share: float = Field(0.01, ge=0, le=1)
+    """A source's corrupt lines or clips are skipped and counted up to this share."""
+    budget_goal: BudgetGoal = "mean"
+    """What `budget` lowers: the `mean` of the languages' rates, or the `worst` of them."""
+    budget_weights: dict[LanguageCode, NonNegativeFloat] = Field(default_factory=dict)
+    """What a language's rate counts for under `budget`, where not 1."""
+    base: BaseSettings = BaseSettings()
+    align: AlignSettings = AlignSettings()
+    filters: Filters = Filters()
+    splits: SplitSettings = SplitSettings()
+    timings: TimingSettings = TimingSettings()
+    scores: ScoreSettings = ScoreSettings()
+    prune: PruneSettings = PruneSettings()
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(frame_ms=self.frame_ms, encoding=self.encoding, **self.filters.model_dump())
+
+    @property
+    def growth(self) -> GrowthSettings:
+        return GrowthSettings(**{key: getattr(self, key) for key in GrowthSettings.model_fields})
+
+    def shareable(self) -> dict[str, Any]:
+        """The settings without this machine's folders."""
+        settings = self.model_dump(mode="json", exclude={"extends"}, exclude_none=True)
+        settings["manifests"] = list(map(_short_name, self.manifests))
+        settings["base"] |= {
+            "model": _short_name(self.base.model),
+            "donors": list(map(_short_name, self.base.donors)),
+        }
+        for key in ("model", "limits"):
+            if key in settings["align"]:
+                settings["align"][key] = _short_name(settings["align"][key])
+        return settings
+
+    def changed(self, **keys: Any) -> Self:
+        """A copy with these keys, or keys of tables, set; None leaves a key as it is."""
+        return self.of(
+            **_merge(self.model_dump(), {key: value for key, value in keys.items() if value is not None})
+        )
+
+
+def _short_name(reference: str) -> str:
+    path = Path(reference)
+    shipped = shipped_path("data_manifests").resolve()
+    if path.is_relative_to(shipped):
+        return path.relative_to(shipped).as_posix().removesuffix(".toml")
+    return path.name if path.is_absolute() else reference
+
+
+def _shipped_names(folder: str) -> str:
+    return ", ".join(sorted(path.stem for path in shipped_path(folder).glob("*.toml")))
+
+
+def find_file(reference: str | Path, folder: Path, shipped: str) -> Path | None:
+    """A file relative to `folder`, or else the shipped one of that name."""
+    candidates = [folder / Path(reference).expanduser()]
+    if not Path(reference).is_absolute() and ".." not in Path(reference).parts:
+        candidates.append(shipped_path(shipped, f"{str(reference).removesuffix('.toml')}.toml"))
+    return next((candidate.resolve() for candidate in candidates if candidate.is_file()), None)
+
+
+def load_config(name: str | Path) -> Config:
+    """The config at a path or of a shipped name, with its files' paths made absolute."""
+    path = find_file(name, Path(), "configs")
+    if path is None:
+        raise InputError("No such config", f"Give a TOML file, or one of: {_shipped_names('configs')}.", name)
+    return validate_toml(path, Config, _content(path, []))
+
+
+def _content(path: Path, extending: list[Path]) -> dict[str, Any]:
+    content = load_toml(path)
+    version = content.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        problem = f"The config has format {version}, and this version reads up to {FORMAT_VERSION}"
+        raise InputError(problem, "Upgrade duplex-vocab.", path, find_line(path, ["format_version"]))
+    own = validate_toml(path, Config, content)
+
+    def resolve(reference: str, shipped: str, *location: str) -> str:
+        if found := find_file(reference, path.parent, shipped):
+            return str(found)
+        mend = f"Give a path relative to this config, or one of: {_shipped_names(shipped)}."
+        raise InputError(f"The file {reference!r} does not exist", mend, path, find_line(path, location))
+
+    if "manifests" in content:
+        content["manifests"] = [
+            manifest
+            for each in own.manifests
+            for manifest in _manifests_in(each, path.parent) or [resolve(each, "data_manifests", "manifests")]
+        ]
+    base, align = content.get("base", {}), content.get("align", {})
+    if "model" in base:
+        base["model"] = resolve(base["model"], "data_manifests", "base", "model")
+    if "donors" in base:
+        base["donors"] = [resolve(each, "data_manifests", "base", "donors") for each in base["donors"]]
+    if "model" in align and (folder := path.parent / Path(align["model"]).expanduser()).is_dir():
+        align["model"] = str(folder.resolve())
+    if "limits" in align:
+        align["limits"] = str(path.parent / Path(align["limits"]).expanduser())
+    if own.extends is None:
+        return content
+    parent = Path(resolve(own.extends, "configs", "extends"))
+    if parent in (path, *extending):
+        raise InputError("The config extends itself", "Remove `extends`.", path, find_line(path, ["extends"]))
+    return _merge(_content(parent, [path, *extending]), content)
+
+
+def _manifests_in(reference: str, folder: Path) -> list[str]:
+    """The manifests of a folder of them, relative to `folder` or shipped; none for anything else."""
+    for candidate in (folder / Path(reference).expanduser(), shipped_path("data_manifests", reference)):
+        if found := sorted(candidate.glob("*.toml")):
+            return [str(path.resolve()) for path in found]
+    return []
+
+
+def _merge(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    tables = {
+        key: inherited[key] | value
+        for key, value in own.items()
+        if isinstance(value, dict) and isinstance(inherited.get(key), dict)
+    }
+    return inherited | own | tables

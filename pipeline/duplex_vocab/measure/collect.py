@@ -1,0 +1,89 @@
+"""Gathering timings and word tables, language by language, to be measured by any number of tokenizers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from duplex_vocab.corpora.read import ReadOptions, read_timings
+from duplex_vocab.errors import InputError
+from duplex_vocab.measure.frames import FrameCounter
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.splits import SplitSettings, grouped_table
+from duplex_vocab.measure.table import Status, WordTable, concatenate
+from duplex_vocab.measure.table_file import TableFile, is_table_file, read_table_file
+from duplex_vocab.records import Stream
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import resolve_language
+
+
+@dataclass(frozen=True)
+class Collected:
+    rule: Rule
+    tables: dict[str, WordTable]
+    grouped_by: str
+    # False once a word table is among the inputs: it keeps no order of words.
+    in_order: bool
+    non_words: int
+    zero_length_words: int
+    tally: Tally
+
+
+def as_paths(paths: str | Path | Iterable[str | Path]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+
+
+def separate_tables(
+    paths: Iterable[Path | str], language: str | None, rule: Rule, tally: Tally
+) -> tuple[list[Path], list[TableFile]]:
+    """The paths that are for the readers, and the word tables among them, read."""
+    others, tables = [], []
+    for path in map(Path, paths):
+        if not is_table_file(path):
+            others.append(path)
+            continue
+        tables.append(table := read_table_file(path, rule, tally))
+        if language and table.language != resolve_language(language):
+            problem = f"The table is in {table.language.code}, not {language}"
+            raise InputError(problem, "Leave it out, or correct the language.", path)
+    return others, tables
+
+
+def collect_streams(
+    streams: Iterable[Stream], rule: Rule, tally: Tally, stored: Sequence[TableFile] = ()
+) -> Collected:
+    counters: dict[str, FrameCounter] = {}
+    for stream in streams:
+        if stream.language not in counters:
+            counters[stream.language] = FrameCounter(rule, tally)
+        counters[stream.language].add(stream)
+    parts: list[tuple[str, WordTable, str]] = [
+        (code, *grouped_table(counter, SplitSettings())) for code, counter in counters.items()
+    ]
+    for file in stored:
+        tally.drop("words_without_timings", file.table.total(Status.UNTIMED))
+        timed = file.table.take((file.table.status != Status.UNTIMED).nonzero()[0])
+        parts.append((file.language.code, timed, file.grouped_by))
+    parts = [part for part in parts if (part[1].status < Status.LAST).any()]
+    if not parts:
+        raise InputError(
+            "The timings hold no word that another word follows",
+            "Check the files and the language: a stream needs at least two timed words.",
+        )
+    return Collected(
+        rule,
+        {
+            code: concatenate([table for own, table, _ in parts if own == code])
+            for code in sorted({p[0] for p in parts})
+        },
+        " and ".join(sorted({grouping for _, _, grouping in parts})),
+        not stored,
+        sum(counter.non_words for counter in counters.values()),
+        sum(counter.zero_length_words for counter in counters.values()),
+        tally,
+    )
+
+
+def collect_files(paths: Iterable[Path | str], options: ReadOptions, rule: Rule) -> Collected:
+    tally = Tally()
+    others, stored = separate_tables(paths, options.language, rule, tally)
+    return collect_streams(read_timings(others, options, tally) if others else (), rule, tally, stored)

@@ -1,0 +1,104 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from wcwidth import wcswidth
+
+STAND_IN_WARNING = (
+    "STAND-IN BASE: the first 32,000 ids are not Helium's, so this tokenizer does not fit Moshi's weights."
+)
+_ESTIMATED = "Timings that are `borrowed` or `approximated` are estimates from text, not measurements."
+
+
+def percent(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{100 * rate:.2f}%"
+
+
+def span(interval: list[float]) -> str:
+    return f"{100 * interval[0]:.2f}-{100 * interval[1]:.2f}%"
+
+
+def table_lines(rows: list[list[str]], right: Collection[int] = ()) -> Iterator[str]:
+    """Rows in aligned columns; those numbered in `right` are flush right."""
+    widths = [max(map(wcswidth, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = [" " * (width - wcswidth(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            gap + cell if index in right else cell + gap
+            for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        yield "  ".join(cells).rstrip()
+
+
+def _rate_row(label: str, figures: dict[str, Any]) -> list[str]:
+    counts = [f"{figures[key]:,}" for key in ("words", "cut", "raw_words", "raw_cut")]
+    rates = [percent(figures[key]) for key in ("raw_cut_rate", "left_out_share", "byte_fragment_rate")]
+    measured = [percent(figures["cut_rate"]), span(figures["interval"]), percent(figures["floor"])]
+    return [label, *counts[:2], *measured, *counts[2:], *rates]
+
+
+def measure_lines(figures: dict[str, Any]) -> Iterator[str]:
+    yield f"{figures['tokenizer']} ({figures['size']:,} tokens), frames of {figures['frame_ms']} ms\n"
+    header = (
+        "language,words,cut,cut rate,95% interval,floor,raw words,raw cut,raw rate,left out,byte fragments"
+    )
+    rows = [header.split(","), *(_rate_row(*each) for each in figures.get("by_language", {}).items())]
+    rows.append(_rate_row("all" if "by_language" in figures else figures["languages"][0], figures))
+    yield from table_lines(rows, right=range(1, len(rows[0])))
+    yield ""
+    for encoding, rates in figures.get("encodings", {}).items():
+        shown = " (shown above)" * (encoding == figures["encoding"])
+        yield f"Encoding {encoding}: cut rate {percent(rates['cut_rate'])}, raw {percent(rates['raw_cut_rate'])}{shown}."
+    lost = figures["overwrite"]
+    yield f"A trainer that overwrites loses {lost['tokens_lost']:,} tokens ({percent(lost['tokens_lost_rate'])})."
+    if (shift := figures.get("shift")) and shift["late_rate"] is not None:
+        yield (
+            f"One that shifts loses none, and {shift['late_words']:,} words ({percent(shift['late_rate'])}) come late: "
+            f"{shift['mean_delay_ms']:.1f} ms on average over all words, {shift['max_delay_ms']:,} ms at most."
+        )
+    if figures["zero_length_words"] or figures["bare_punctuation"]:
+        yield (
+            f"Kyutai's trainer would also drop {figures['zero_length_words']:,} words of no length, "
+            f"and keep {figures['bare_punctuation']:,} entries of bare punctuation."
+        )
+    if figures["unknown_rate"]:
+        yield f"{percent(figures['unknown_rate'])} of the tokens are the unknown token, which fits but loses the word."
+    reasons = (f"{count:,} {reason.replace('_', ' ')}" for reason, count in figures["dropped"].items())
+    yield f"Not in the cut rate: {', '.join(reasons) or 'nothing'}."
+    if figures["stand_in"]:
+        yield STAND_IN_WARNING
+
+
+def _verdict(figures: dict[str, Any]) -> str:
+    return ("reached" if figures["on_target"] else "MISSED") + " *" * figures["straddles_target"]
+
+
+def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
+    """The table of languages of a build or an extension."""
+    languages = summary["languages"]
+    stages = list(dict.fromkeys(stage for each in languages.values() for stage in each["stages"]))
+    stages = [stage for stage in stages if stage not in ("words", "subwords")]
+    last = ["95% interval", "raw", "left out", "floor", "target", "tier 1", "words", "subwords", "on select"]
+    rows = [["language", "timing", *stages, *last]]
+    for code, each in languages.items():
+        rates = [percent(each["stages"][stage]) for stage in stages]
+        others = [percent(each[key]) for key in ("raw_cut_rate", "left_out_share", "floor", "target")]
+        tiers = [f"{count:,}" for count in each["tiers"].values()]
+        rows.append([code, each["timing"], *rates, span(each["interval"]), *others, *tiers, _verdict(each)])
+    yield "Word cut rate on eval, after each stage:\n"
+    yield from table_lines(rows, right=range(2, len(rows[0]) - 1))
+    yield ""
+    if summary["objective"] == "raw":
+        yield "The targets are for the raw rate."
+    if any(each["straddles_target"] for each in languages.values()):
+        yield "* The interval on eval straddles the target."
+    if any(each["timing"] != "measured" for each in languages.values()):
+        yield _ESTIMATED
+    if summary.get("changed"):
+        shares = (f"{name} {percent(each['changed_share'])}" for name, each in summary["changed"].items())
+        yield f"Words of other languages whose tokens changed: {', '.join(shares)}."
+    if noncommercial := sorted({source["name"] for source in summary["sources"] if source["noncommercial"]}):
+        yield f"Sources for non-commercial use only: {', '.join(noncommercial)}."
+    reached = sum(each["on_target"] for each in languages.values())
+    yield f"{summary['size']:,} tokens. {reached} of {len(languages)} languages reach their target on select."

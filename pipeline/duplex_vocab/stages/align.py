@@ -1,0 +1,30 @@
+"""The align stage: word timings for every speech corpus."""
+
+from dataclasses import replace
+
+from duplex_vocab.align.corpus import align_source, is_aligned
+from duplex_vocab.config import Config
+from duplex_vocab.stages.fetch import Corpus
+from duplex_vocab.stages.runner import NotStored, Runner, log
+from duplex_vocab.tally import Tally
+
+
+def align_corpora(corpora: list[Corpus], config: Config, runner: Runner, tally: Tally) -> list[Corpus]:
+    speech = [corpus for corpus in corpora if corpus.source.role == "speech"]
+    missing = sum(
+        not is_aligned(corpus.source, corpus.files, config.align, runner.store) for corpus in speech
+    )
+    if missing and runner.dry:
+        raise NotStored(missing, len(speech))
+    if missing:
+        log.info(f"[align] computing {missing} of {len(speech)}")
+
+    def aligned(corpus: Corpus) -> Corpus:
+        result = align_source(
+            corpus.source, corpus.files, config.align, runner.store, runner.workers, config.max_corrupt_share
+        )
+        for warning in result.warnings:
+            tally.warn(warning)
+        return replace(corpus, timings=result.files, timings_hash=result.content_hash, dropped=result.dropped)
+
+    return [aligned(corpus) if corpus.source.role == "speech" else corpus for corpus in corpora]

@@ -1,0 +1,39 @@
+"""How much text of other languages an extension tokenizes differently."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from duplex_vocab.corpora.read import read_text
+from duplex_vocab.measure.encoders import Encoder
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.table_file import read_table_file
+from duplex_vocab.shipped import shipped_path
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import Language
+
+
+def other_words(language: Language, paths: Iterable[Path]) -> dict[str, Counter[str]]:
+    """Word counts of the user's files, and of the shipped word tables in other languages."""
+    counts: dict[str, Counter[str]] = {}
+    for path in paths:
+        own = counts.setdefault(path.name, Counter())
+        for line in read_text([path]):
+            for word in line.text.split():
+                own[word] += line.count
+    for path in sorted(shipped_path("data_manifests", "tables").glob("*.words.tsv.xz")):
+        if not path.name.startswith(f"{language.code}."):
+            content = read_table_file(path, Rule(), Tally())
+            counts.setdefault(content.language.code, Counter()).update(content.table.word_counts())
+    return {name: own for name, own in counts.items() if own}
+
+
+def changed_words(counts: Mapping[str, Counter[str]], before: Encoder, after: Encoder) -> dict[str, Any]:
+    changes = {}
+    for name, own in counts.items():
+        words = list(own)
+        pairs = zip(words, before.encode(words), after.encode(words), strict=True)
+        changed = sum(own[word] for word, old, new in pairs if old.ids != new.ids)
+        changes[name] = {"words": own.total(), "changed": changed, "changed_share": changed / own.total()}
+    return changes

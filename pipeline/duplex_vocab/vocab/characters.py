@@ -1,0 +1,46 @@
+"""Tier 1, the standard characters, and the further characters that a language's text shows it needs."""
+
+import string
+from collections import Counter
+from collections.abc import Container, Mapping
+
+import regex
+
+from duplex_vocab.text.languages import Language
+from duplex_vocab.text.normalize import WORD_START
+from duplex_vocab.text.standard import standard_characters
+from duplex_vocab.vocab.pieces import can_grow, missing_characters
+
+# Text that spells a control or byte token stays text only if all of its characters are tokens,
+# and Kyutai's trainer needs the newline.
+ALWAYS_NEEDED = (WORD_START, "\n", *string.ascii_letters, *string.digits, *string.punctuation)
+_BEGINS_WORDS = regex.compile(r"[\p{L}\p{Nd}]")
+
+
+def character_tokens(language: Language, known: Container[str]) -> list[str]:
+    """Each standard character `c`, and `▁c` for letters and digits, where not yet known."""
+    characters = sorted({*standard_characters(language), *string.digits})
+    word_starts = [WORD_START + character for character in characters if _BEGINS_WORDS.match(character)]
+    return [piece for piece in characters + word_starts if piece not in known]
+
+
+def spelling_characters(pieces: list[str]) -> list[str]:
+    """What a vocabulary lacks for every character of every token to be a token."""
+    return missing_characters([*pieces, *ALWAYS_NEEDED], {*pieces, "\0"})
+
+
+def rare_characters(
+    language: Language, word_counts: Mapping[str, int], known: Container[str], min_count: int
+) -> list[str]:
+    """Unknown characters of the language's scripts, or marks that scripts share, commonest first."""
+    own = "".join(rf"\p{{scx={script}}}" for script in language.unicode_scripts)
+    pattern = regex.compile(
+        rf"(?V1)[{own}[[\p{{sc=Zyyy}}\p{{sc=Zinh}}]&&[\p{{L}}\p{{M}}\p{{P}}\p{{Join_Control}}]]]"
+    )
+    unknown = {each for each in set("".join(word_counts)) if each not in known and pattern.match(each)}
+    seen: Counter[str] = Counter()
+    for word, count in word_counts.items():
+        for character in unknown.intersection(word):
+            seen[character] += count * word.count(character)
+    frequent = (character for character, count in seen.items() if count >= min_count and can_grow(character))
+    return sorted(frequent, key=lambda character: (-seen[character], character))

@@ -1,0 +1,104 @@
+"""Unigram probabilities by expectation-maximization, with the vocabulary fixed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from duplex_vocab.measure.cuts import CutCounter
+from duplex_vocab.measure.prepare import Prepared
+from duplex_vocab.measure.rule import Encoding
+from duplex_vocab.measure.table import Array
+from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.vocab.lattice import Segmentation, marked
+from duplex_vocab.vocab.trie import NONE, Texts, Trie, step
+
+# The probability of a token that the text does not use, and of a character that is no token.
+LEAST = 1e-10
+# LEAST to this power is still a float, so no sum below can overflow. Speech holds no longer tokens.
+_LONGEST = 28
+
+
+class TrainingText(NamedTuple):
+    """Distinct words or runs, with punctuation, as a trainer would encode them."""
+
+    texts: Texts
+    counts: Array
+    weights: Array
+
+    def uses(self, trie: Trie, scores: Array) -> Array:
+        return Segmentation(self.texts, trie, scores).uses(self.counts, len(trie)).astype(np.int64)
+
+
+def training_text(prepared: Prepared, encoding: Encoding, size_exponent: float = 0) -> TrainingText:
+    """A language's training words, weighing in all their number to the power `size_exponent`."""
+    table = prepared.training_words()
+    counter = CutCounter(table, "raw", encoding)
+    units = [marked(unit) for unit in counter.units]
+    if prepared.language.unspaced and encoding == "running":
+        # A word on its own, as in a list, stands for one that follows no space.
+        words = set(table.words)
+        units = [
+            unit if unit in words and is_unspaced_character(unit[0]) else spaced
+            for unit, spaced in zip(counter.units, units, strict=True)
+        ]
+    counts = counter.unit_counts()
+    return TrainingText(
+        Texts.of(units), counts, counts * max(1, int(table.count.sum())) ** (size_exponent - 1.0)
+    )
+
+
+@njit(cache=True)
+def _expect(
+    codes: Array, offsets: Array, weights: Array, edges: Array, chances: Array, expected: Array
+) -> None:
+    """Add each token's expected count. Forward-backward on ratios, which no length of text underflows."""
+    room = np.diff(offsets).max() + 1 if len(weights) else 0
+    # ratio[i] is the probability of the text from i over that of the text from i + 1.
+    ratio, flow = np.empty(room), np.empty(room)
+    found = np.empty(room, np.int64)
+    tokens, lengths = np.empty((room, _LONGEST + 1), np.int32), np.empty((room, _LONGEST + 1), np.int8)
+    shares = np.empty((room, _LONGEST + 1))
+    for unit in range(len(weights)):
+        first, size = offsets[unit], offsets[unit + 1] - offsets[unit]
+        for begin in range(size - 1, -1, -1):
+            tokens[begin, 0], lengths[begin, 0], shares[begin, 0] = NONE, 1, LEAST
+            node, count, scale = 0, 1, 1.0
+            for length in range(1, min(_LONGEST, size - begin) + 1):
+                node, token = step(edges, node, codes[first + begin + length - 1])
+                if node == NONE:
+                    break
+                if length > 1:
+                    scale /= ratio[begin + length - 1]
+                if token != NONE:
+                    at = count if length > 1 else 0
+                    tokens[begin, at], lengths[begin, at], shares[begin, at] = (
+                        token,
+                        length,
+                        chances[token] * scale,
+                    )
+                    count += length > 1
+            ratio[begin], found[begin] = shares[begin, :count].sum(), count
+        flow[0], flow[1 : size + 1] = weights[unit], 0
+        for begin in range(size):
+            for at in range(found[begin]):
+                passing = flow[begin] * (shares[begin, at] / ratio[begin])
+                flow[begin + lengths[begin, at]] += passing
+                if tokens[begin, at] != NONE:
+                    expected[tokens[begin, at]] += passing
+
+
+def expected_counts(corpora: Iterable[TrainingText], trie: Trie, chances: Array) -> Array:
+    expected = np.zeros(len(trie))
+    for corpus in corpora:
+        _expect(*corpus.texts, corpus.weights, trie.edges, chances, expected)
+    return expected
+
+
+def log_probabilities(corpora: list[TrainingText], trie: Trie, iterations: int) -> Array:
+    chances = np.full(len(trie), 1 / len(trie))
+    for _ in range(iterations):
+        expected = expected_counts(corpora, trie, chances)
+        chances = np.maximum(expected / max(expected.sum(), LEAST), LEAST)
+    return np.log(chances)

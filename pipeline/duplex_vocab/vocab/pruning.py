@@ -1,0 +1,60 @@
+"""Which tokens the speech does not need."""
+
+from collections.abc import Collection
+
+import regex
+from pydantic import Field
+
+from duplex_vocab.settings import Settings
+from duplex_vocab.text.normalize import WORD_START
+from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.vocab.vocabulary import Token
+
+_EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]")
+_PUNCTUATION = r"[!-/:-@\[-`{-~]"
+_HAN_AND_KANA = ("Hani", "Hira", "Kana")
+REMOVING = ("unused_donor_words", "unused_symbol_runs", "unused_word_starts")
+
+
+class PruneSettings(Settings):
+    enabled: bool = True
+    """Whether to drop the donor's unused tokens and the unused `▁c` of Han and kana."""
+    longest_operator: int = Field(3, ge=0)
+    """A run of ASCII punctuation up to this long is a code piece, and stays."""
+
+
+def is_code_piece(piece: str, longest_operator: int) -> bool:
+    """ASCII that holds a tab or line break, mixes letters with punctuation, is camelCase, or is an operator."""
+    text = piece.removeprefix(WORD_START)
+    if not text.isascii():
+        return False
+    if regex.fullmatch(f"{_PUNCTUATION}+", text):
+        return len(text) <= longest_operator
+    return regex.search(rf"\s|[a-z][A-Z]|{_PUNCTUATION}", text) is not None
+
+
+def is_cjk_word_start(piece: str) -> bool:
+    return (
+        len(piece) == 2
+        and piece[0] == WORD_START
+        and letter_pattern(_HAN_AND_KANA).match(piece[1]) is not None
+    )
+
+
+def verdict(token: Token, scripts_with_text: Collection[str], settings: PruneSettings) -> str | None:
+    """The rule that removes or keeps an unused token; None for a token that pruning does not concern."""
+    piece = token.piece
+    word_start = is_cjk_word_start(piece) and token.origin in ("donor", "character")
+    if token.uses or not settings.enabled or not (word_start or token.origin == "donor"):
+        return None
+    if foreign_letter_pattern(tuple(scripts_with_text)).search(piece):
+        return "scripts_without_text"
+    if word_start:
+        return "unused_word_starts"
+    if len(piece.removeprefix(WORD_START)) == 1:
+        return "single_characters"
+    if _EMOJI.search(piece):
+        return "emoji"
+    if is_code_piece(piece, settings.longest_operator):
+        return "code_pieces"
+    return "unused_donor_words" if foreign_letter_pattern(()).search(piece) else "unused_symbol_runs"

@@ -1,0 +1,159 @@
+"""Pruning a scored vocabulary, then bringing back to its target each language that this pushed over."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from duplex_vocab.measure.table import Array
+from duplex_vocab.text.languages import Language
+from duplex_vocab.text.scripts import foreign_letter_pattern
+from duplex_vocab.vocab.em import LEAST, TrainingText
+from duplex_vocab.vocab.growth import Addition, pieces_of
+from duplex_vocab.vocab.lattice import occurrences
+from duplex_vocab.vocab.pruning import REMOVING, PruneSettings, verdict
+from duplex_vocab.vocab.scores import Goal, is_live, live_trie, rounded
+from duplex_vocab.vocab.vocabulary import Token
+
+_ROUNDS = 6
+
+
+class Speech(NamedTuple):
+    """What pruning needs of a language."""
+
+    text: TrainingText
+    goal: Goal
+    reserve: list[Addition]
+
+
+@dataclass
+class Pruned:
+    tokens: list[Token]
+    removed: dict[str, int]
+    kept_unused: dict[str, int]
+    # For each repaired language: how many tokens were `restored` and how many `added`.
+    repairs: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+def prune(
+    tokens: list[Token],
+    speech: Mapping[Language, Speech],
+    settings: PruneSettings,
+    penalty: float,
+    min_uses: int,
+) -> Pruned:
+    """Grown tokens that training uses fewer than `min_uses` times go too."""
+    pruner = _Pruner(tokens, speech, penalty)
+    on_target = [language for language in speech if speech[language].goal.met(pruner.trie, pruner.fewest())]
+    scripts = tuple(sorted({script for language in speech for script in language.unicode_scripts}))
+    verdicts = [verdict(token, scripts, settings) for token in pruner.tokens[: pruner.given]]
+    pruner.on[np.flatnonzero([each in REMOVING for each in verdicts])] = False
+    uses = pruner.drop_rare(min_uses)
+    repairs: dict[str, Counter[str]] = {}
+    for _ in range(_ROUNDS):
+        mended = {language.code: done for language in on_target if (done := pruner.repair(language))}
+        if not mended:
+            break
+        for code, done in mended.items():
+            repairs.setdefault(code, Counter()).update(done)
+        uses = pruner.drop_rare(min_uses)
+
+    on = pruner.on.tolist()
+    live = {
+        token.piece: token._replace(uses=int(count), score=float(score))
+        for token, count, score, kept in zip(pruner.tokens, uses, pruner.scores, on, strict=True)
+        if kept
+    }
+    kept = [live.pop(token.piece, token) for token in tokens if token.piece in live or not is_live(token)]
+    removed = Counter(
+        each or "grown_but_rare" for each, stays in zip(verdicts, on, strict=False) if not stays
+    )
+    spared = Counter(
+        "repairs" if each in REMOVING else each
+        for each, stays in zip(verdicts, on, strict=False)
+        if each and stays
+    )
+    return Pruned(kept + list(live.values()), dict(removed), dict(spared), repairs)
+
+
+class _Pruner:
+    """All tokens, and every language's reserve after them, each turned on or off."""
+
+    def __init__(self, tokens: list[Token], speech: Mapping[Language, Speech], penalty: float) -> None:
+        self.speech, self.penalty = speech, penalty
+        self.tokens = [token for token in tokens if is_live(token)]
+        self.given = len(self.tokens)
+        self.trie = live_trie(tokens)
+        for language, each in speech.items():
+            origins = dict(each.reserve)
+            new = self.trie.add(pieces_of(each.reserve))
+            self.tokens += [Token(piece, origin=origins[piece], languages=(language.code,)) for piece in new]
+        self.scores = np.array([token.score for token in self.tokens])
+        self.on = np.arange(len(self.tokens)) < self.given
+        self.grown = np.array(
+            [token.origin in ("word", "subword") and len(token.piece) > 1 for token in self.tokens]
+        )
+        self.too_rare = np.zeros_like(self.on)
+
+    def fewest(self) -> Array:
+        return np.where(self.on, -1.0, -np.inf)
+
+    def _active(self, scores: Array, also: Array | None = None) -> Array:
+        active = np.where(self.on, scores, -np.inf)
+        if also is not None:
+            active[also] = scores[also]
+        return active
+
+    def drop_rare(self, min_uses: int) -> Array:
+        """Turn off grown tokens that are used too seldom, and give every token's uses."""
+        while True:
+            scores = self._active(self.scores)
+            uses = np.sum([each.text.uses(self.trie, scores) for each in self.speech.values()], axis=0)
+            rare = self.on & self.grown & (uses < min_uses)
+            if not rare.any():
+                return np.asarray(uses)
+            self.on &= ~rare
+            self.too_rare |= rare
+
+    def repair(self, language: Language) -> Counter[str]:
+        """Turn on the shortest list of tokens that meets the target. `select` sets only its length."""
+        text, goal, reserve = self.speech[language]
+        if goal.met(self.trie, self._active(self.scores)):
+            return Counter()
+        found = occurrences(text.texts, text.weights, self.trie)
+        total = sum(each.text.weights.sum() for each in self.speech.values())
+        new = ~self.on & (np.arange(len(found)) >= self.given)
+        scores = np.where(new, rounded(np.log(np.maximum(found / total, LEAST)) - self.penalty), self.scores)
+
+        available = ~self.on & ~self.too_rare
+        following = np.array([self.trie.numbers[piece] for piece in pieces_of(reserve)], np.int64)
+        following = following[available[following]]
+        foreign = foreign_letter_pattern(language.unicode_scripts)
+        pruned = np.array(
+            [
+                index
+                for index in np.flatnonzero(available[: self.given])
+                if not foreign.search(self.tokens[index].piece)
+            ],
+            np.int64,
+        )
+        pruned = pruned[np.argsort(-found[pruned], kind="stable")]
+
+        def shortest(order: Array) -> Array | None:
+            size = bisect_left(
+                range(len(order) + 1),
+                True,
+                key=lambda size: goal.met(self.trie, self._active(scores, order[:size])),
+            )
+            return order[:size] if size <= len(order) else None
+
+        orders = (following, pruned, np.concatenate([following, pruned]))
+        working = [chosen for chosen in map(shortest, orders) if chosen is not None]
+        if not working:
+            return Counter()
+        chosen = min(working, key=len)
+        self.on[chosen], self.scores[chosen] = True, scores[chosen]
+        return Counter("restored" if index < self.given else "added" for index in chosen)

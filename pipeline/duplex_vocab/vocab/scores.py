@@ -1,0 +1,83 @@
+"""Turning the EM's probabilities into scores that keep words short."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from duplex_vocab.measure.table import Array
+from duplex_vocab.settings import Settings
+from duplex_vocab.vocab.em import LEAST, TrainingText, log_probabilities
+from duplex_vocab.vocab.lattice import Meter
+from duplex_vocab.vocab.pieces import fault_of
+from duplex_vocab.vocab.targets import reaches
+from duplex_vocab.vocab.trie import Trie
+from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, SCORE_STEP, Token
+
+# With more, spelling out a control token could score below the token itself.
+MOST_PENALTY = 30
+_PENALTY_STEP = 10
+
+
+class ScoreSettings(Settings):
+    iterations: int = Field(6, ge=1)
+    """Rounds of EM."""
+    size_exponent: float = Field(0, ge=0, le=1)
+    """A language weighs its number of words to this power: 0 makes all equal, 1 pools them."""
+    token_penalty: float = Field(10, ge=0, le=MOST_PENALTY)
+    """Taken from every log probability, which favours fewer tokens. Raised if a target needs it."""
+
+
+class Goal(NamedTuple):
+    """A language's `select` split and the rate that it must keep."""
+
+    meter: Meter
+    target: float
+
+    def met(self, trie: Trie, scores: Array | None = None) -> bool:
+        return reaches(self.meter.cuts(trie, scores), self.target)
+
+
+def rounded(scores: Array) -> Array:
+    return np.asarray(np.rint(scores / SCORE_STEP) * SCORE_STEP)
+
+
+def is_live(token: Token) -> bool:
+    """Whether text may encode to the token. The base's own may span a space or hold several digits."""
+    return token.kind == "text" and (token.origin != "base" or fault_of(token.piece) is None)
+
+
+def live_trie(tokens: Iterable[Token]) -> Trie:
+    return Trie(token.piece for token in tokens if is_live(token))
+
+
+def live_scores(tokens: Iterable[Token]) -> Array:
+    return np.array([token.score for token in tokens if is_live(token)])
+
+
+def score_tokens(
+    tokens: list[Token], corpora: list[TrainingText], goals: list[Goal], settings: ScoreSettings
+) -> tuple[list[Token], float]:
+    """The tokens with their scores and uses, and the penalty in those scores."""
+    trie = live_trie(tokens)
+    logs = log_probabilities(corpora, trie, settings.iterations)
+    # Tokens that the text never takes keep their order, which for the donor's is by frequency.
+    logs = np.where(logs > np.log(LEAST), logs, logs - np.arange(len(logs)) / len(logs))
+    penalty = settings.token_penalty
+    goals = [goal for goal in goals if goal.met(trie)]
+    while penalty < MOST_PENALTY and not all(goal.met(trie, rounded(logs - penalty)) for goal in goals):
+        penalty = min(penalty + _PENALTY_STEP, MOST_PENALTY)
+    scores = rounded(logs - penalty)
+    uses = sum(corpus.uses(trie, scores) for corpus in corpora) + np.zeros(len(trie), np.int64)
+    score_of, uses_of = (dict(zip(trie.numbers, each.tolist(), strict=True)) for each in (scores, uses))
+
+    def score(token: Token) -> float:
+        if token.kind != "text":
+            return RESERVED_SCORE
+        if is_live(token):
+            return float(score_of[token.piece])
+        # Just below its own characters, so that it keeps its id and is never chosen.
+        return max(sum(score_of.get(character, 0) for character in token.piece) - 1, RESERVED_SCORE)
+
+    return [token._replace(score=score(token), uses=uses_of.get(token.piece, 0)) for token in tokens], penalty

@@ -1,0 +1,130 @@
+"""Choosing each token by the cuts that it is expected to prevent."""
+
+import numpy as np
+from pydantic import Field
+
+from duplex_vocab.settings import Settings
+from duplex_vocab.vocab.costs import expected_cuts
+from duplex_vocab.vocab.evidence import Evidence
+from duplex_vocab.vocab.growth import (
+    Addition,
+    Attempt,
+    Growth,
+    Stop,
+    as_additions,
+    pieces_of,
+    with_characters,
+)
+from duplex_vocab.vocab.lattice import Trial
+from duplex_vocab.vocab.picker import Picker, Problem
+from duplex_vocab.vocab.targets import reaches
+from duplex_vocab.vocab.trie import Trie
+from duplex_vocab.vocab.words import extra_tokens
+
+# What follows was chosen on the `select` split of Korean, Icelandic, Polish, French and Hindi.
+# Every token costs this much of a cut, so that a step towards a shorter word counts for something.
+TOKEN_COST = 0.002
+# A word's own frames count as much as its length's once it has been timed this often.
+WORD_PRIOR = 20.0
+# A candidate that shortens this many uses is trusted for half of its gain.
+DISCOUNT = 1.0
+SWAP_ROUNDS = 2
+_MIN_RESERVE = 300
+
+
+class SearchSettings(Settings):
+    max_length: int = Field(20, ge=2, le=64)
+    """The most characters in a new token."""
+    text_weight: float = Field(1.0, ge=0)
+    """Where there are real timings, how much all untimed text may weigh against them."""
+    min_gain: float = Field(2e-7, ge=0)
+    """Without a budget, a token must be expected to lower the cut rate by this much."""
+    share: bool = True
+    """Grow the languages of a script in turn, each on the tokens of those before it."""
+
+
+def pose_problem(evidence: Evidence, trie: Trie, settings: SearchSettings) -> Problem:
+    shares, chances = expected_cuts(evidence, settings.text_weight, WORD_PRIOR)
+    rows = np.flatnonzero((extra_tokens(evidence, trie) > 0) & (shares > 0))
+    words = [evidence.forms[row] for row in rows.tolist()]
+    return Problem(
+        words, evidence.counts[rows], shares[rows, None] * chances[rows], shares[rows] * TOKEN_COST
+    )
+
+
+def _next_size(size: int) -> int:
+    """Sizes at which to measure: every token at first, then steps of 2%."""
+    return size + 1 + size // 50
+
+
+def grow_by_search(
+    evidence: Evidence,
+    trie: Trie,
+    characters: list[str],
+    settings: SearchSettings,
+    min_count: int,
+    budget: int | None = None,
+) -> Growth:
+    """Reach the target with few tokens or, given a budget, cut as little as that many allow.
+
+    Under a budget the rare `characters` compete with every other candidate.
+    """
+    fixed: list[Addition] = [] if budget is not None else [(character, "subword") for character in characters]
+    start = trie.copy()
+    start.add(pieces_of(fixed))
+    picker = Picker(
+        pose_problem(evidence, start, settings),
+        start,
+        evidence.allows,
+        settings.max_length,
+        min_count,
+        DISCOUNT,
+    )
+
+    def picked() -> list[Addition]:
+        return with_characters(fixed + as_additions(picker.pieces(), evidence), trie)
+
+    stop: Stop
+    if budget is None:
+        stop = _reach_target(picker, evidence, start, settings.min_gain)
+    else:
+        for _ in range(SWAP_ROUNDS):
+            picker.grow(budget)
+            picker.swap()
+        stop = "budget" if picker.grow(budget) else "no_candidates"
+        picker.reorder()
+    additions = picked()[:budget]
+    picker.grow(len(picker.picks) + max(_MIN_RESERVE, len(picker.picks) // 2))
+    curve = _curve(evidence, trie, pieces_of(additions))
+    attempt = Attempt(name="search", tokens=len(additions), cut_rate=curve[-1][1], stop=stop, curve=curve)
+    return Growth(additions=additions, reserve=picked()[len(additions) :], attempts=[attempt])
+
+
+def _reach_target(picker: Picker, evidence: Evidence, start: Trie, min_gain: float) -> Stop:
+    """Grow to the target, improve the picks, then keep as few of them as still reach it."""
+    for round_ in range(SWAP_ROUNDS + 1):
+        if round_:
+            picker.swap(min_gain)
+            picker.reorder()
+        trial = Trial(evidence.select, start)
+        size, best = 0, (trial.cuts.cut, 0)
+        while not reaches(trial.cuts, evidence.target):
+            picker.grow(_next_size(size), min_gain)
+            if len(picker.picks) <= size:
+                break
+            new = [picker.spelling(pick) for pick in picker.picks[size : _next_size(size)]]
+            size += len(new)
+            best = min(best, (trial.add(new).cut, size))
+        picker.shrink(best[1])
+    if reaches(trial.cuts, evidence.target):
+        return "target"
+    return "no_gain" if best[1] < size else "no_candidates"
+
+
+def _curve(evidence: Evidence, trie: Trie, pieces: list[str]) -> list[tuple[int, float]]:
+    trial = Trial(evidence.select, trie)
+    curve = [(0, trial.cuts.rate)]
+    while (size := curve[-1][0]) < len(pieces):
+        following = min(size + 5 + size // 10, len(pieces))
+        curve.append((following, trial.add(pieces[size:following]).rate))
+    return curve
