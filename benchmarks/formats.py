@@ -46,12 +46,16 @@ def main() -> int:
         options = ReadOptions(language=name.partition(".")[0])
         raw, converted = (
             measure_streams(read_timings(paths, options), encoder)
-            for paths in (sorted((mirror / "github").glob(pattern)), [mirror.parent / f"timings/{name}.jsonl"])
+            for paths in (
+                sorted((mirror / "github").glob(pattern)),
+                [mirror.parent / f"timings/{name}.jsonl"],
+            )
         )
         apart = 100 * abs(raw["cut_rate"] - converted["cut_rate"])
         worst = max(worst, apart)
         words = f"{raw['words']:,} | {converted['words']:,}"
-        print(f"| {name} | {kind} | {words} | {raw['cut_rate']:.2%} | {converted['cut_rate']:.2%} | {apart:.2f} |")
+        rates = f"{raw['cut_rate']:.2%} | {converted['cut_rate']:.2%}"
+        print(f"| {name} | {kind} | {words} | {rates} | {apart:.2f} |")
     return int(worst > TOLERANCE_POINTS)
 
 

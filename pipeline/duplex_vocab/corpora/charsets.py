@@ -53,12 +53,16 @@ def unicode_charset(sample: bytes) -> str | None:
     return "utf-8" if len(_DECODED.findall(text)) >= len(UNDECODED.findall(text)) else None
 
 
+def usual_code_page(language: str | None) -> str | None:
+    known = find_language(language) if language else None
+    return (_CODE_PAGE.get(known.code) or _CODE_PAGE.get(known.script)) if known else None
+
+
 def code_page(sample: bytes, language: str | None, path: Path) -> str:
     """The likely character set of text that is not Unicode."""
-    page = None
-    if language and (known := find_language(language)):
-        page = _CODE_PAGE.get(known.code) or _CODE_PAGE.get(known.script)
-    elif 4 * len(regex.findall(rb"[\x80-\xff]{2,}", sample)) <= len(regex.findall(rb"[\x80-\xff]+", sample)):
+    page = usual_code_page(language)
+    in_runs, in_all = (len(regex.findall(run, sample)) for run in (rb"[\x80-\xff]{2,}", rb"[\x80-\xff]+"))
+    if not language and 4 * in_runs <= in_all:
         page = "cp1252"  # accents stand alone among ASCII letters; other scripts' bytes come in runs
     if b"\0" in sample:
         raise InputError("This is not a text file", "Check the path.", path)

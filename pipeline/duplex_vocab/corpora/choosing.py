@@ -1,7 +1,6 @@
 """Choosing a reader for each file, and passing over the files of a folder that are something else."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
@@ -12,37 +11,26 @@ from duplex_vocab.errors import InputError
 
 # In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
 _DATA_SUFFIXES = (
-    ".json",
-    ".jsonl",
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".ctm",
-    ".textgrid",
-    ".vtt",
-    ".srt",
-    ".conllu",
-    ".nlp",
-)
+    ".json", ".jsonl", ".parquet", ".csv", ".tsv", ".txt", ".ctm", ".textgrid", ".vtt", ".srt", ".conllu",
+    ".nlp", ".stm",
+)  # fmt: skip
 _PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
 
 
 def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
     """Each record of the timings or text in these files, with its file."""
-    passed: list[InputFile] = []
-    files = (InputFile(path, name, reading, named) for path, name, named in found)
-    # Whisper and its kin write each recording in several formats side by side; one is enough.
-    for _, alike in groupby(
-        filter(_may_hold_records, files), lambda file: file.name if file.named else file.stem
-    ):
+    passed: list[str] = []
+    repeats: list[str] = []
+    first_passed = None
+    for group in _by_recording(found, reading):
         try:
-            group = list(alike)
             known = [(name, file) for file in group if (name := _format(role, file))]
             if not known:
-                passed += group
+                first_passed = first_passed or group[0]
+                passed += [file.name for file in group]
                 continue
             name, file = min(known, key=lambda pair: (*FORMATS[role], pair[0]).index(pair[0]))
-            reading.tally.drop("files_repeating_a_recording", len(known) - 1)
+            repeats += [other.name for _, other in known if other is not file]
             for record in reader(role, name).read(file):
                 yield file, record
             reading.sound_files += 1
@@ -51,14 +39,28 @@ def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tu
                 raise
             reading.skip_file(fault)
     if found and not reading.sound_files and not reading.corrupt_files:
-        if passed:
-            raise _unrecognised(role, passed[0])
+        if first_passed:
+            raise _unrecognised(role, first_passed)
         raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
-    if passed:
-        reading.tally.drop("files_not_recognised", len(passed))
-        reading.tally.warn(
-            f"Passed over {len(passed)} file(s) in no {role} format, such as {passed[0].name!r}."
-        )
+    for names, reason, why in (
+        (passed, "files_not_recognised", f"in no {role} format"),
+        (repeats, "files_repeating_a_recording", "named like another, in a second format"),
+    ):
+        reading.tally.drop(reason, len(names))
+        if names:
+            reading.tally.warn(f"Passed over {len(names)} file(s) {why}, such as {names[0]!r}.")
+
+
+def _by_recording(found: list[Found], reading: Reading) -> Iterator[list[InputFile]]:
+    """Whisper and its kin write each recording in several formats side by side; one is enough."""
+    groups: dict[tuple[str, bool], list[InputFile]] = {}
+    for file in filter(
+        _may_hold_records, (InputFile(path, name, reading, named) for path, name, named in found)
+    ):
+        alone = file.named or file.suffix not in _DATA_SUFFIXES
+        groups.setdefault((file.name if alone else file.stem, alone), []).append(file)
+    for key in list(groups):
+        yield groups.pop(key)  # a file keeps what it has parsed, so none is held on to
 
 
 def _may_hold_records(file: InputFile) -> bool:
@@ -68,12 +70,8 @@ def _may_hold_records(file: InputFile) -> bool:
 def _format(role: str, file: InputFile) -> str | None:
     try:
         if file.options.format:
-            # Finding the character set shows whether a stray file is text at all.
-            return (
-                file.options.format
-                if file.named or file.suffix in (".arrow", ".tar") or file.is_parquet or file.charset
-                else None
-            )
+            binary = file.suffix in (".arrow", ".tar") or file.is_parquet
+            return file.options.format if file.named or binary or file.head else None
         name = next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
     except InputError:
         if file.named or file.suffix in _DATA_SUFFIXES:

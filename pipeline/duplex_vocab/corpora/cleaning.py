@@ -6,6 +6,7 @@ import regex
 
 from duplex_vocab.corpora import limits
 from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.text_checks import TextCheck
 from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.normalize import is_word, nfc
@@ -50,7 +51,7 @@ def without_markup(text: str) -> tuple[str, int]:
 
 def without_asides(caption: str, tally: Tally) -> str:
     """Captions put sounds and speakers' names in round brackets too."""
-    caption, asides = _ASIDE.subn(" ", caption)
+    caption, asides = _ASIDE.subn("", caption)
     tally.drop("tags", asides)
     return caption
 
@@ -69,14 +70,17 @@ class Cleaner:
 
     def __init__(self, options: ReadOptions, tally: Tally, unit: str = "lines") -> None:
         self._tally, self._unit = tally, unit
+        self._check, self._lines, self._foreign_lines = TextCheck(options.language), 0, 0
         self._annotation = regex.compile(options.remove) if options.remove else None
         self._language = find_language(options.language) if options.language else None
         scripts = self._language.unicode_scripts if self._language else ()
         own = "".join(rf"\p{{sc={script}}}" for script in (*scripts, "Zyyy", "Zinh")) if scripts else r"\s\S"
         self._suspect = regex.compile(rf"(?V1)[{_NEEDS_CLEANING}[^{own}]]|^\s*[-–—]")
 
-    def __call__(self, text: str) -> str | None:
+    def __call__(self, text: str, count: int = 1) -> str | None:
         """The line as it was said, in NFC; None if it is dropped."""
+        self._lines += 1
+        self._check.add(text, count)
         if self._annotation:
             text, found = self._annotation.subn(" ", text)
             self._tally.drop("tags", found)
@@ -85,12 +89,17 @@ class Cleaner:
             if _BROKEN.search(text):
                 return self._drop("with_broken_characters")
             if self._in_another_script(text):
+                self._foreign_lines += 1
                 return self._drop("in_another_script")
         if not text[:1].isalnum() and not is_word(text):
             return self._drop("without_words")
         if len(text) > limits.WORD_CHARACTERS and self._has_overlong_word(text):
             return self._drop("with_an_overlong_word")
         return nfc(" ".join(text.split()))
+
+    def warn(self, label: str) -> None:
+        """Say so if the lines as a whole looked garbled or foreign."""
+        self._check.warn(label, self._lines, self._foreign_lines, self._tally)
 
     def _strip(self, text: str) -> str:
         text, tags = without_markup(text)

@@ -37,7 +37,7 @@ def _through_datasets(file: InputFile) -> Iterator[dict[str, Any]]:
         builder = _BUILDERS[file.suffix]
         rows = datasets.load_dataset(builder, data_files=str(file.path), split="train", streaming=True)
         # As Arrow tables, so that `datasets` does not decode audio, for which it needs torchcodec.
-        for table in rows.with_format("arrow").iter(16):
+        for table in rows.with_format("arrow").iter(1):
             yield from table.to_pylist()
     except Exception as error:  # each builder lets its own parser's errors through
         raise file.fault(f"`datasets` cannot read the file ({shown(str(error))})", "Get it again.") from None

@@ -101,6 +101,9 @@ def _entries(source: Source, online: bool) -> Iterator[FileEntry]:
 
 def _look_up(source: Source, entry: FileEntry, online: bool) -> list[FileEntry] | None:
     origin, home = source.origin, _home(source)
+    if entry.split:
+        listed = hub.list_split(origin, entry.subset, entry.split, home, online)
+        return None if listed is None else [FileEntry(path=name) for name in _matching(entry, listed)]
     before = entry.path.partition("*")[0]
     folder = before[: before.rfind("/") + 1]
     if home:

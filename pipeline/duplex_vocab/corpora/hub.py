@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from duplex_vocab.corpora.download import Unavailable, get, with_retries
 from duplex_vocab.corpora.manifest import Origin, is_inside
+from duplex_vocab.errors import InputError, require_extra
 from duplex_vocab.store import cache_root, digest, read_json, write_json
 
 
@@ -30,16 +31,16 @@ def file_url(origin: Origin, path: str) -> str:
 
 def request_headers(origin: Origin) -> dict[str, str]:
     """The user's login, if any. Raises where the user has switched the hub off."""
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub import get_token
 
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise Unavailable("It is not cached, and HF_HUB_OFFLINE is set", "Unset it.", origin.huggingface)
-    return build_hf_headers(library_name="duplex-vocab")
+    return {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
 
 
 def list_folder(origin: Origin, folder: str, online: bool) -> list[dict[str, Any]] | None:
     """The path, size and checksum of each file under a folder; None if that needs the network."""
-    kept = cache_root() / "listings" / f"{digest([origin.model_dump(exclude_defaults=True), folder])}.json"
+    kept = _listing_path(origin, folder)
     if kept.exists():
         return list(read_json(kept))
     if not online:
@@ -67,6 +68,43 @@ def list_folder(origin: Origin, folder: str, online: bool) -> list[dict[str, Any
         with_retries(url, read_page)
     write_json(kept, files)
     return files
+
+
+def list_split(
+    origin: Origin, subset: str | None, split: str, mirrored: Path | None, online: bool
+) -> list[str] | None:
+    """The files of a data set's split, as `datasets` finds them; None if that needs the network."""
+    kept = _listing_path(origin, subset, split)
+    local = mirrored.absolute() if mirrored and mirrored.is_dir() else None
+    if not local and (kept.exists() or not online):
+        return list(read_json(kept)) if kept.exists() else None
+    require_extra("datasets", "datasets")
+    import datasets
+
+    try:
+        builder = datasets.load_dataset_builder(
+            str(local or origin.huggingface), subset, revision=origin.revision
+        )
+        splits = builder.config.data_files
+    except Exception as error:  # `datasets` has no one type for a missing, gated or scripted data set
+        problem = f"`datasets` cannot list its files ({str(error)[:200]})"
+        raise Unavailable(
+            problem, "Check the name and subset, or list the files.", origin.huggingface
+        ) from None
+    if split not in splits:
+        raise InputError(
+            f"There is no split {split!r}", f"Use one of: {', '.join(splits)}.", origin.huggingface
+        )
+    if local:
+        return [Path(path).relative_to(local.resolve()).as_posix() for path in splits[split]]
+    # Each is hf://datasets/OWNER/NAME@COMMIT/PATH.
+    names = list(filter(is_inside, (path.partition("@")[2].partition("/")[2] for path in splits[split])))
+    write_json(kept, names)
+    return names
+
+
+def _listing_path(origin: Origin, *part: str | None) -> Path:
+    return cache_root() / "listings" / f"{digest([origin.model_dump(exclude_defaults=True), *part])}.json"
 
 
 def _large_file_hash(found: dict[str, Any]) -> str | None:

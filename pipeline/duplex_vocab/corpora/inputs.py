@@ -4,14 +4,13 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import orjson
 import regex
 
-from duplex_vocab.corpora import compression
+from duplex_vocab.corpora import compression, limits
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.textfile import find_charset, read_lines, read_whole
 from duplex_vocab.errors import InputError
@@ -20,6 +19,7 @@ from duplex_vocab.tally import Tally
 
 log = logging.getLogger("duplex_vocab")
 _LOGGED_FAULTS = 10
+_HEAD_LINES = 60
 # Enough faults to judge a corpus by before its end.
 _EARLY_VERDICT = 10_000
 _JSON_START = regex.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
@@ -143,8 +143,14 @@ class InputFile:
         """The first lines that are not blank, to recognise the format by."""
         if self.is_parquet:
             return []
-        lines = (line for _, line in read_lines(self.path, self.charset, lambda _: None) if line.strip())
-        return list(islice(lines, 60))
+        head, size = [], 0
+        for _, line in read_lines(self.path, self.charset, lambda _: None):
+            if line.strip():
+                head.append(line)
+                size += len(line)
+            if len(head) == _HEAD_LINES or (len(head) > 2 and size > limits.MIB):
+                break
+        return head
 
     @property
     def is_json(self) -> bool:

@@ -39,9 +39,9 @@ class Origin(_Table):
     github: Repository | None = None
     huggingface: Repository | None = None
     repo_type: Literal["model", "dataset"] = "dataset"
-    revision: str | None = Field(None, pattern=r"^\w[\w./-]*$")
-    url: str | None = Field(None, pattern=r"^https?://[^/\s]+(/\S*)?$")
-    wheel: str | None = Field(None, pattern=r"^\w[\w.-]*==\w[\w.!+]*$")
+    revision: str | None = Field(default=None, pattern=r"^\w[\w./-]*$")
+    url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+(/\S*)?$")
+    wheel: str | None = Field(default=None, pattern=r"^\w[\w.-]*==\w[\w.!+]*$")
     sha256: Sha256 | None = None
     folder: str | None = None
     # The folder under $DUPLEX_VOCAB_MIRROR that holds the files, where it is not the usual one.
@@ -63,6 +63,9 @@ class FileEntry(_Table):
     """A file, or a pattern with `*` whose sorted matches `skip` and `take` choose from."""
 
     path: str = Field(pattern=r"^[^\x00]+$")
+    # Keeps a pattern to the files of one split of a hub data set, as `datasets` finds them.
+    split: str | None = None
+    subset: str | None = None
     sha256: Sha256 | None = None
     size: NonNegativeInt | None = None
     skip: NonNegativeInt = 0
@@ -76,10 +79,14 @@ class FileEntry(_Table):
     def _pins_one_file(self) -> Self:
         if self.is_pattern and self.sha256:
             raise ValueError("A pattern cannot have a checksum; list its files")
+        if (self.split or self.subset) and not (self.split and self.is_pattern):
+            raise ValueError("A subset needs a `split`, and a split needs a pattern as its path")
         return self
 
 
 def _as_entry(entry: object) -> object:
+    if isinstance(entry, dict) and "split" in entry:
+        return {"path": "**"} | entry
     return {"path": entry} if isinstance(entry, str) else entry
 
 
@@ -201,9 +208,10 @@ def _source(manifest: _Manifest, index: int, path: Path) -> Source:
         if origin.folder is None and not is_inside(entry.path):
             problem, mend = f"The path {entry.path!r} leaves its origin", "Give a relative path without '..'."
             raise InputError(problem, mend, path, line("files"))
-        if entry.is_pattern and (origin.github or origin.url):
+        if (entry.is_pattern and (origin.github or origin.url)) or (entry.split and not origin.huggingface):
             problem = f"The pattern {entry.path!r} cannot be looked up at this origin"
             raise InputError(problem, "List the files one by one.", path, line("files"))
+    shared["options"] = ReadOptions(**options)
     return Source(
         name=manifest.name,
         language=language,
@@ -213,7 +221,7 @@ def _source(manifest: _Manifest, index: int, path: Path) -> Source:
         credit=manifest.credit,
         url=manifest.url,
         instructions=manifest.instructions,
-        **shared | {"options": ReadOptions(**options)},
+        **shared,
     )
 
 

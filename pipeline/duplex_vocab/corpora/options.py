@@ -15,19 +15,21 @@ UNITS_PER_SECOND = {"s": 1, "cs": 100, "ms": 1000}
 class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    format: str | None = Field(None, description="The files' format; recognised when not given.")
-    language: str | None = Field(None, description="The language of records that state none.")
-    charset: str | None = Field(None, description="The character set, where it is not Unicode.")
-    unit: Unit | None = Field(None, description="The unit of times, where the format leaves it open.")
+    format: str | None = Field(default=None, description="The files' format; recognised when not given.")
+    language: str | None = Field(default=None, description="The language of records that state none.")
+    charset: str | None = Field(default=None, description="The character set, where it is not Unicode.")
+    unit: Unit | None = Field(default=None, description="The unit of times, where the format leaves it open.")
     columns: dict[ColumnRole, Column | list[Column]] = Field(
         default_factory=dict, description="Which column, or dotted JSON path, holds what."
     )
-    tier: str | None = Field(None, description="The TextGrid tier that holds the words.")
+    tier: str | None = Field(default=None, description="The TextGrid tier that holds the words.")
     recording: Literal["file", "folder"] = Field(
-        "file", description="What names a recording, where the records do not."
+        default="file", description="What names a recording, where the records do not."
     )
-    max_lines: PositiveInt | None = Field(None, description="Read only this many lines of text.")
-    remove: str | None = Field(None, description="A regular expression for the corpus's own annotations.")
+    max_lines: PositiveInt | None = Field(default=None, description="Read only this many lines of text.")
+    remove: str | None = Field(
+        default=None, description="A regular expression for the corpus's own annotations."
+    )
 
     @field_validator("charset")
     @classmethod

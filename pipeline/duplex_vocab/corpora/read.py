@@ -13,7 +13,6 @@ from duplex_vocab.corpora.formats import FORMATS, check_format, reader
 from duplex_vocab.corpora.inputs import InputFile, Reading
 from duplex_vocab.corpora.manifest import Source
 from duplex_vocab.corpora.options import ReadOptions
-from duplex_vocab.corpora.text_checks import TextCheck
 from duplex_vocab.corpora.timing_checks import TimingCheck
 from duplex_vocab.corpora.walk import Found, Paths, find_files
 from duplex_vocab.errors import InputError
@@ -114,7 +113,6 @@ def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterato
 
 def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[TextLine]:
     options, tally = reading.options, reading.tally
-    check = TextCheck(options.language)
     clean = Cleaner(options, tally)
     for file, line in islice(file_records("text", found, reading), options.max_lines):
         if len(line.text) > limits.TEXT_LINE_CHARACTERS:
@@ -122,12 +120,11 @@ def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[T
             file.skip(problem, "Put each sentence or paragraph on its own line.")
             continue
         reading.sound += 1
-        text = clean(line.text)
-        check.add(line.text, text, line.count)
+        text = clean(line.text, line.count)
         if text is not None:
             line.text = text
             yield line
-    check.warn(label or _label(found), tally)
+    clean.warn(label or _label(found))
 
 
 def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator[Recording]:
@@ -140,13 +137,11 @@ def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator
     )
     module = reader("speech", name)
     clean = Cleaner(options, tally, "segments")
-    check = TextCheck(options.language)
     for recording in module.read(files):
         reading.sound += 1
         segments = []
         for segment in recording.segments:
             text = clean(segment.text)
-            check.add(segment.text, text, 1)
             if text is not None:
                 segments.append(replace(segment, text=text))
         if segments:
@@ -156,7 +151,7 @@ def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator
     if not reading.sound and not reading.first_fault:
         problem = f"Found no audio with a transcript, read as {name}"
         raise InputError(problem, "Check that both are there, or name another format.", found[0].path.parent)
-    check.warn(label or _label(found), tally)
+    clean.warn(label or _label(found))
 
 
 def _label(found: list[Found]) -> str:

@@ -1,6 +1,7 @@
 """Subtitle cues (SRT, WebVTT, ASS) and STM turns as segments."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -103,7 +104,8 @@ def _styled_cues(file: InputFile) -> list[Cue]:
 
     text = file.text()
     try:
-        events = pysubs2.SSAFile.from_string(text, file.suffix[1:]).events
+        with warnings.catch_warnings(action="ignore"):  # about margins and layers, which are not used
+            events = pysubs2.SSAFile.from_string(text, file.suffix[1:]).events
     except Exception as error:  # pysubs2 lets the errors of its number parsing through
         raise file.fault(f"The subtitles cannot be read ({shown(str(error))})", "Save them as SRT.") from None
     return [Cue(e.start / 1000, e.end / 1000, e.plaintext.split("\n")) for e in events if e.is_text]

@@ -162,6 +162,8 @@ def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) ->
             agreeing = sum(len(split_row(row, delimiter)) == len(header) for row in below) / max(
                 1, len(below)
             )
+            if delimiter is None and below and agreeing < 0.8:
+                continue  # a sentence that happens to hold the names
             if best is None or (len(columns), agreeing) > best[0]:
                 best = (len(columns), agreeing), table(delimiter, header, columns, index + 1)
     return best[1] if best else None

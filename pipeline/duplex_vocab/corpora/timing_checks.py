@@ -26,7 +26,6 @@ class _Suspects:
 @dataclass
 class TimingCheck:
     seen: int = 0
-    judged: int = 0
     gaps: list[np.ndarray] = field(default_factory=list)
     first_file: str = ""
     reversed_words: int = 0
@@ -56,8 +55,8 @@ class TimingCheck:
             self.seen >= _ENOUGH_WORDS and not _PLAUSIBLE_GAP_S[0] <= gap <= _PLAUSIBLE_GAP_S[1]
         ):
             tally.warn(
-                f"{label}: the times look to be in the wrong unit. Words start {gap:.3g} s apart (the median), "
-                "where speech has about 0.3 s. Convert them to seconds, or name the unit (--unit)."
+                f"{label}: the times look to be in the wrong unit. Words start {gap:.3g} s apart, where "
+                "speech has about 0.3 s. Convert them to seconds, or name the unit (--unit)."
             )
         if self.reversed_words > self.seen / 4:
             tally.warn(f"{label}: many words end before they start. Are the ends durations?")
@@ -65,8 +64,9 @@ class TimingCheck:
             tally.warn(f"{label}: many entries hold several words. These look like times of whole lines.")
         if self.interpolated.words >= max(_ENOUGH_WORDS, _WORTH_A_WARNING * self.seen):
             tally.warn(
-                f"{label}: {self.interpolated.words / self.seen:.0%} of the words checked are in streams whose "
-                f"times look interpolated, as in {self.interpolated.example!r}. Evenly spread times hide cuts."
+                f"{label}: the times look interpolated in streams that hold "
+                f"{self.interpolated.words / self.seen:.0%} of the words checked, such as "
+                f"{self.interpolated.example!r}. Evenly spread times hide cuts."
             )
 
 

@@ -21,9 +21,9 @@ _UNCHECKED = ("invalidated", "other", "reported")
 
 def _tables(files: list[InputFile]) -> Iterator[Table]:
     for file in files:
-        if file.suffix in (".tsv", ".csv") and file.plain_name.stem not in _UNCHECKED:
-            if table := find_table(file, _NAMES, ["audio", "text"]):
-                yield table
+        listing = file.suffix in (".tsv", ".csv") and file.plain_name.stem not in _UNCHECKED
+        if listing and (table := find_table(file, _NAMES, ["audio", "text"])):
+            yield table
 
 
 def recognises(files: list[InputFile]) -> bool:

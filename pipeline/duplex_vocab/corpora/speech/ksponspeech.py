@@ -32,8 +32,8 @@ def _load(path: Path, rate: int) -> Samples:
     content = path.read_bytes()
     if len(content) < 2:
         raise InputError("The audio is empty", "Replace the file, or remove it.", path)
-    samples = np.frombuffer(content, "<i2", len(content) // 2).astype(np.float32) / 32768
-    return resample(samples[None], _RATE, rate)
+    samples = np.frombuffer(content, "<i2", len(content) // 2) / 32768
+    return resample(samples[None].astype(np.float32), _RATE, rate)
 
 
 def _transcripts(files: list[InputFile]) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,12 @@ def read(file: InputFile) -> Iterator[Stream]:
     for line, record in records(file):
         for word in objects(record.get("words"), "words", file, line):
             words.add(
-                word.get("text"), word.get("start"), word.get("end"), line=line, speaker=word.get("speaker"),
-                recording=file.recording_at(line), language=record.get("language_code"),
-            )  # fmt: skip
+                word.get("text"),
+                word.get("start"),
+                word.get("end"),
+                line=line,
+                speaker=word.get("speaker"),
+                recording=file.recording_at(line),
+                language=record.get("language_code"),
+            )
     yield from words.streams()

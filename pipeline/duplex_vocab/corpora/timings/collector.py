@@ -126,7 +126,7 @@ class Collector:
             return "ms"
         raise self._file.fault(
             f"The unit of the times is unclear: a typical entry lasts {typical:g}",
-            "Name it (--unit s, cs or ms). Times in samples must be converted, and each entry must be one word.",
+            "Name it (--unit s, cs or ms). Convert times in samples, and give each word its own entry.",
         )
 
 

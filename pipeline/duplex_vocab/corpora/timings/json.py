@@ -68,8 +68,13 @@ def read(file: InputFile) -> Iterator[Stream]:
                 continue
             found = {role: peek(entry, key) for role, key in keys.items()}
             words.add(
-                found["word"], found.get("start"), found.get("end"), line=line, language=whole.get("language"),
+                found["word"],
+                found.get("start"),
+                found.get("end"),
+                line=line,
+                language=whole.get("language"),
                 duration=None if "end" in found else found.get("duration"),
-                recording=found.get("recording", recording), speaker=found.get("speaker", speaker),
-            )  # fmt: skip
+                recording=found.get("recording", recording),
+                speaker=found.get("speaker", speaker),
+            )
     yield from words.streams()

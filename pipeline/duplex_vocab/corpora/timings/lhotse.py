@@ -33,9 +33,14 @@ def read(file: InputFile) -> Iterator[Stream]:
                     )
                     continue
                 words.add(
-                    text, start, duration=duration, line=line, recording=supervision.get("recording_id"),
-                    speaker=supervision.get("speaker"), language=supervision.get("language"),
-                )  # fmt: skip
+                    text,
+                    start,
+                    duration=duration,
+                    line=line,
+                    recording=supervision.get("recording_id"),
+                    speaker=supervision.get("speaker"),
+                    language=supervision.get("language"),
+                )
     if not aligned:
         raise file.fault(
             'No supervision has a "word" alignment', "Align the corpus first (duplex-vocab align)."

@@ -19,7 +19,11 @@ def read(file: InputFile) -> Iterator[Stream]:
         for entry in entries if isinstance(entries, list) else [entries]:
             if isinstance(times := peek(entry, 1), list) and len(times) == 2:
                 words.add(
-                    entry[0], *times, speaker=peek(entry, 2), recording=file.recording_at(line), line=line
+                    peek(entry, 0),
+                    *times,
+                    speaker=peek(entry, 2),
+                    recording=file.recording_at(line),
+                    line=line,
                 )
             else:
                 file.skip(

@@ -11,6 +11,7 @@ import orjson
 from duplex_vocab.corpora import limits
 from duplex_vocab.corpora.inputs import InputFile, shown
 from duplex_vocab.corpora.parquet import column_names, open_parquet
+from duplex_vocab.corpora.shapes import peek
 from duplex_vocab.errors import InputError
 from duplex_vocab.records import UNKNOWN_LANGUAGE, Stream, Word
 from duplex_vocab.store import atomic_file
@@ -32,11 +33,14 @@ def recognises(file: InputFile) -> bool:
         return file.is_json or (not file.head and file.suffix == ".jsonl")
     if isinstance(record, list) and record:
         record = record[0]
-    if not isinstance(record, dict) or "segments" in record:
+    if not isinstance(record, dict) or ("segments" in record and "recording" not in record):
         return False
-    if not isinstance(words := record.get("words"), list):
-        return "words" in record
-    return isinstance(words[0], list) if words else "recording" in record
+    words = record.get("words")
+    if "words" not in record:
+        return "recording" in record and "start" not in record
+    return "loss" in record or (
+        not isinstance(peek(words, 0), dict) and (words != [] or "recording" in record)
+    )
 
 
 def read(file: InputFile) -> Iterator[Stream]:
@@ -154,14 +158,15 @@ def _record(stream: Stream) -> dict[str, Any]:
 
 
 def write_jsonl(path: Path, streams: Iterable[Stream]) -> None:
-    with atomic_file(path) as partial, partial.open("wb") as raw:
-        with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if path.suffix == ".gz" else raw as file:
-            for stream in streams:
-                record = {key: value for key, value in _record(stream).items() if value is not None}
-                record |= stream.extra | {"words": stream.words}
-                file.write(
-                    orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
-                )
+    with (
+        atomic_file(path) as partial,
+        partial.open("wb") as raw,
+        gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if path.suffix == ".gz" else raw as file,
+    ):
+        for stream in streams:
+            record = {key: value for key, value in _record(stream).items() if value is not None}
+            record |= stream.extra | {"words": stream.words}
+            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY))
 
 
 def write_parquet(path: Path, streams: Iterable[Stream]) -> None:

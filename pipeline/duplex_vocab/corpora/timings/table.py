@@ -22,8 +22,8 @@ from duplex_vocab.records import Stream
 
 NAMES: Names = {
     "word": ("word", "text", "token", "label", "words", "transcript", "ortho"),
-    "start": ("start", "onset", "starttime", "begin", "begintime", "tmin", "xmin", "wordstart", "wordonset", "from", "time"),
-    "end": ("end", "offset", "endtime", "stop", "tmax", "xmax", "wordend", "wordoffset", "to"),
+    "start": ("start", "onset", "starttime", "begin", "begintime", "tmin", "xmin", "from", "time"),
+    "end": ("end", "offset", "endtime", "stop", "tmax", "xmax", "to"),
     "duration": ("duration", "dur"),
     "speaker": ("speaker", "speakerid", "spk", "talker", "participant", "channel"),
     "recording": (
@@ -53,7 +53,9 @@ def _find(file: InputFile) -> Table | None:
 
 
 def recognises(file: InputFile) -> bool:
-    return not file.is_json and (_find(file) is not None or (file.named and file.suffix in TABLE_SUFFIXES))
+    return not file.is_json and (
+        _find(file) is not None or (file.named and bool(file.head) and file.suffix in TABLE_SUFFIXES)
+    )
 
 
 def read(file: InputFile) -> Iterator[Stream]:

@@ -78,7 +78,8 @@ def read(file: InputFile) -> Iterator[Stream]:
         if (tier[0].lower() == wanted.lower() if wanted else _WORD_TIER.search(tier[0]))
     ]
     if not chosen and (wanted or len(tiers) != 1):
-        problem = f"There is no {f'tier {wanted!r}' if wanted else 'tier of words'} among {shown([t[0] for t in tiers])}"
+        lacking = f"tier {wanted!r}" if wanted else "tier of words"
+        problem = f"There is no {lacking} among {shown([name for name, _ in tiers])}"
         raise file.fault(problem, "Name the tier that holds the words (--tier).")
     words = Collector(file)
     for name, intervals in chosen or tiers:

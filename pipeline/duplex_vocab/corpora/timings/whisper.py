@@ -25,9 +25,14 @@ def read(file: InputFile) -> Iterator[Stream]:
             timed = True
             for word in objects(segment["words"], "words", file, line):
                 words.add(
-                    first_key(word, "word", "text"), word.get("start"), word.get("end"), line=line, recording=recording,
-                    speaker=word.get("speaker", segment.get("speaker")), language=record.get("language"),
-                )  # fmt: skip
+                    first_key(word, "word", "text"),
+                    word.get("start"),
+                    word.get("end"),
+                    line=line,
+                    recording=recording,
+                    speaker=word.get("speaker", segment.get("speaker")),
+                    language=record.get("language"),
+                )
     if untimed and not timed:
         raise file.fault("The segments have no word times", "Transcribe again with word_timestamps=True.")
     file.tally.drop("segments_without_word_times", untimed)
