@@ -210,7 +210,19 @@ def change_weights(folder, change):
     save_file(change({name: tensor.clone() for name, tensor in load_file(path).items()}), path)
 
 
+def test_a_codec_file_never_takes_the_place_of_the_weights(copy, exported, grafted, tmp_path):
+    (copy / "mimi").mkdir()
+    (copy / "mimi/model.safetensors").write_bytes(b"codec")
+    change_config(copy, mimi_name="mimi/model.safetensors")
+    graft(copy, exported, tmp_path / "out")
+    info = checkpoint_info(tmp_path / "out")
+    assert info.mimi_weights.read_bytes() == b"codec"
+    assert info.moshi_weights.read_bytes() == (grafted / "model.safetensors").read_bytes()
+
+
 FAULTS = {
+    "NaN is no JSON number": lambda folder: change_config(folder, context=float("nan")),
+    "`text_card` cannot be '1000'": lambda folder: change_config(folder, text_card="1000"),
     "--config FILE": lambda folder: (folder / "config.json").unlink(),
     "--old-tokenizer FILE": lambda folder: (folder / "tokenizer_spm_32k_3.model").unlink(),
     "Could not find model.safetensors": lambda folder: (folder / "model.safetensors").unlink(),

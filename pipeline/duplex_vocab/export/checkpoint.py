@@ -18,6 +18,11 @@ HELIUM_NAME = "tokenizer_spm_32k_3.model"
 # The tensors that have a row a text id. An embedding has one more, for the opening id.
 EMBEDDINGS = ("text_emb.weight", "depformer_text_emb.weight")
 HEAD = ("text_linear.weight", "text_linear.bias")
+# The keys of the config that are read here. The rest are passed on.
+_KEY_TYPES: dict[str, type] = {
+    **dict.fromkeys(("text_card", "text_card_out"), int),
+    **dict.fromkeys(("moshi_name", "mimi_name", "mimi_config_name", "tokenizer_name"), str),
+}
 
 # Moshi 7B and PersonaPlex ship without their settings, which the loaders have built in. A config
 # replaces those whole, so ours has to state them. These are the values in moshi 0.2.13.
@@ -146,16 +151,27 @@ def _check_tables(weights: TensorFile, config: Json) -> None:
             )
 
 
-def open_checkpoint(name: str | Path, config_path: Path | None = None) -> Checkpoint:
-    """The checkpoint in a folder, a safetensors file or a hub repository. No tensor is read yet."""
-    config_path = config_path or find_file(name, "config.json")
-    config = read_object(config_path)
+def _read_config(path: Path | None) -> Json:
+    config = {
+        key: value for key, value in read_object(path).items() if value is not None or key not in _KEY_TYPES
+    }
+    for key, kind in _KEY_TYPES.items():
+        if not isinstance(config.get(key, kind()), kind):
+            mend = "Give a whole number." if kind is int else "Give a file name."
+            raise InputError(f"`{key}` cannot be {config[key]!r}", mend, path)
     if config.get("lora") or config.get("lora_name"):
         raise InputError(
             "This checkpoint has LoRA adapters, which are sized for its old vocabulary",
             "Merge them into the weights first, and set `lora` to false.",
-            config_path,
+            path,
         )
+    return config
+
+
+def open_checkpoint(name: str | Path, config_path: Path | None = None) -> Checkpoint:
+    """The checkpoint in a folder, a safetensors file or a hub repository. No tensor is read yet."""
+    config_path = config_path or find_file(name, "config.json")
+    config = _read_config(config_path)
     given, weights_name = Path(name).expanduser(), config.get("moshi_name", WEIGHTS_NAME)
     path = given if given.is_file() else find_file(name, weights_name)
     if path is None:

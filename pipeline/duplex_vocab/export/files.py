@@ -25,12 +25,16 @@ def find_file(model: str | Path, name: str) -> Path | None:
         return None
 
 
+def _refuse_constant(constant: str) -> None:
+    raise ValueError(f"{constant} is no JSON number")
+
+
 def read_object(path: Path | None) -> Json:
     """The JSON object in a file; an empty one for no file."""
     if path is None:
         return {}
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
     except ValueError as error:
         line = getattr(error, "lineno", None)
         raise InputError(f"Not JSON ({error})", "Mend it or download it again.", path, line) from None
@@ -43,7 +47,7 @@ def read_tokenizer_config(path: Path | None) -> Json:
     config = read_object(path)
     if config.get(FORMAT_KEY, FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
         raise InputError(
-            f"Written in format {config[FORMAT_KEY]}, and this version reads up to {FORMAT_VERSION}",
+            f"Written in format {config[FORMAT_KEY]!r}, and this version reads up to {FORMAT_VERSION}",
             "Upgrade duplex-vocab.",
             path,
         )

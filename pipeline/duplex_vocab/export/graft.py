@@ -47,11 +47,14 @@ def _embedding(table: Table, kept: int, blends: Sequence[Blend | None], opening_
     return table.with_rows(opening_id + 1, chain(grown_rows(table, kept, blends), [padding, opening_row]))
 
 
-def _codec_files(checkpoint: Checkpoint) -> dict[str, Path]:
-    """Mimi's files, by the config key that names each."""
-    names = {"mimi_name": MIMI_NAME, "mimi_config_name": None}
-    stated = {key: checkpoint.config.get(key, default) for key, default in names.items()}
-    return {key: path for key, name in stated.items() if name and (path := find_file(checkpoint.home, name))}
+def _codec_files(checkpoint: Checkpoint) -> dict[str, tuple[Path, str]]:
+    """Mimi's files and their names in the output, by the config key that names each."""
+    files = {}
+    for key, default in (("mimi_name", MIMI_NAME), ("mimi_config_name", None)):
+        if (stated := checkpoint.config.get(key, default)) and (path := find_file(checkpoint.home, stated)):
+            taken = path.name in (WEIGHTS_NAME, TOKENIZER_NAME, CONFIG_NAME)
+            files[key] = path, f"mimi-{path.name}" if taken else path.name
+    return files
 
 
 def _config(old: Json, size: int, opening_id: int) -> Json:
@@ -97,7 +100,7 @@ def graft(
     pieces, kept = [token.piece for token in new.tokens], len(old.pieces)
     check_same_ids(old, pieces, tokenizer)
     codec = _codec_files(source)
-    names = [WEIGHTS_NAME, TOKENIZER_NAME, *(path.name for path in codec.values()), CONFIG_NAME]
+    names = [WEIGHTS_NAME, TOKENIZER_NAME, *(name for _, name in codec.values()), CONFIG_NAME]
     donor_config = None if donor is None else find_file(donor, CONFIG_NAME)
     check_output(out, names, [source.weights.path, source.config_path, old_path, new.path, donor_config])
 
@@ -123,11 +126,12 @@ def graft(
     write_tensors(out / WEIGHTS_NAME, tensors, weights.metadata)
     with atomic_file(out / TOKENIZER_NAME) as partial:
         partial.write_bytes(filled_model(new.model, new.tokens))
-    for path in codec.values():
-        with atomic_file(out / path.name) as partial:
-            shutil.copyfile(path, partial)
     settings = _config(source.config, len(pieces), opening_id)
-    write_json(out / CONFIG_NAME, settings | {key: path.name for key, path in codec.items()}, indent=2)
+    for key, (path, name) in codec.items():
+        settings[key] = name
+        with atomic_file(out / name) as partial:
+            shutil.copyfile(path, partial)
+    write_json(out / CONFIG_NAME, settings, indent=2)
 
     from_donor, from_mean = len(regressed[0]), sum(blend is None for blend in inputs)
     from_pieces = len(inputs) - from_donor - from_mean
