@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from duplex_vocab.cli import commands
 from duplex_vocab.errors import InputError
+from duplex_vocab.process import set_up_process
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,7 +41,7 @@ def _explain(error: OSError) -> InputError:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    logging.basicConfig(format="%(message)s", stream=sys.stderr)
+    set_up_process()
     logging.getLogger("duplex_vocab").setLevel(logging.INFO)
     try:
         arguments.run(arguments)

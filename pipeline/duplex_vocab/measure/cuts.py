@@ -6,7 +6,6 @@ import numpy as np
 
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.table import Array, Numbering, Status, WordTable
-from duplex_vocab.text.normalize import strip_punctuation
 
 # "cut" is PolyPlex's filtered rate; "raw" has no filter and includes punctuation.
 Objective = Literal["cut", "raw"]
@@ -27,8 +26,8 @@ def unit_offsets(units: list[str]) -> Array:
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
-def spell(word: str, objective: Objective) -> str:
-    return strip_punctuation(word) if objective == "cut" else word
+def spellings_of(table: WordTable, objective: Objective) -> list[str]:
+    return table.stripped_words if objective == "cut" else table.words
 
 
 class CutCounter:
@@ -38,11 +37,11 @@ class CutCounter:
     """
 
     def __init__(self, table: WordTable, objective: Objective, encoding: Encoding) -> None:
-        self.table = table = table if encoding == "running" else table.unjoined()
+        self.table = table = table.unjoined() if encoding == "per_word" and table.has_runs else table
         counted = table.status == Status.KEPT if objective == "cut" else table.status < Status.LAST
         self.weight = np.where(counted, table.count, 0)
         self.words = int(self.weight.sum())
-        spellings = [spell(word, objective) for word in table.words]
+        spellings = spellings_of(table, objective)
         lengths = np.fromiter(map(len, spellings), np.int32, len(spellings))[table.word]
         units = Numbering()
         # The units that open a stream of running text, and so follow no space.

@@ -44,11 +44,14 @@ class Encoder(ABC):
     unknown_id: int | None
     # Whether tokenizer_config.json says that the first ids are not Helium's.
     stand_in = False
-    _latest: tuple[list[str], set[int], Starts] | None = None
+    _latest: tuple[object, Starts] | None = None
 
     @abstractmethod
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
         """Encode the texts as they are, without special tokens."""
+
+    def _ids_bare(self, texts: list[str]) -> list[list[int]]:
+        return [each.ids for each in self._encode_bare(texts)]
 
     @abstractmethod
     def _spelling(self, token: int) -> bytes:
@@ -83,22 +86,29 @@ class Encoder(ABC):
 
     def token_starts(self, counter: CutCounter) -> Starts:
         # The same units are often asked for twice running: with and without filters, or for two figures.
-        if self._latest is None or self._latest[:2] != (counter.units, counter.opening):
-            self._latest = (counter.units, counter.opening, self._find_starts(counter.units, counter.opening))
-        return self._latest[2]
+        key = (counter.units, counter.opening, counter.table.has_runs)
+        if self._latest is None or self._latest[0] != key:
+            self._latest = (key, self._find_starts(*key))
+        return self._latest[1]
 
-    def _find_starts(self, units: list[str], opening: set[int]) -> Starts:
+    def _find_starts(self, units: list[str], opening: set[int], has_runs: bool) -> Starts:
         offsets = unit_offsets(units)
         result = Starts(*(np.zeros(offsets[-1], np.int16) for _ in Starts._fields))
         is_fragment = cache(self.is_fragment)
         first = 0
         while first < len(units):
             last = min(int(np.searchsorted(offsets, offsets[first] + _BATCH_CHARACTERS)), len(units))
-            opens = {index - first for index in range(first, last) if index in opening}
-            encoded = self.encode(units[first:last], opens)
-            ids = np.fromiter(chain.from_iterable(each.ids for each in encoded), np.int64)
-            starts = np.fromiter(chain.from_iterable(each.starts for each in encoded), np.int64)
-            unit = np.repeat(np.arange(first, last), [len(each.ids) for each in encoded])
+            if has_runs:
+                opens = {index - first for index in range(first, last) if index in opening}
+                each_ids, each_starts = zip(*self.encode(units[first:last], opens), strict=True)
+            else:  # a unit is one word, so it does not matter where in it a token begins
+                each_ids, each_starts = (
+                    tuple(self._ids_bare([self._prefix + unit for unit in units[first:last]])),
+                    (),
+                )
+            ids = np.fromiter(chain.from_iterable(each_ids), np.int64)
+            starts = np.fromiter(chain.from_iterable(each_starts), np.int64) if has_runs else 0
+            unit = np.repeat(np.arange(first, last), list(map(len, each_ids)))
             position = np.minimum(offsets[unit] + 1 + starts, offsets[unit + 1] - 1)
             fragments = [token for token in np.unique(ids).tolist() if is_fragment(token)]
             np.add.at(result.tokens, position, 1)
@@ -128,6 +138,9 @@ class HuggingFaceEncoder(Encoder):
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
         encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
         return [self._locate(each.ids, each.offsets) for each in encodings]
+
+    def _ids_bare(self, texts: list[str]) -> list[list[int]]:
+        return [each.ids for each in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
 
     def _locate(self, ids: list[int], spans: list[tuple[int, int]]) -> Encoded:
         starts = [start for start, _ in spans]

@@ -14,7 +14,14 @@ from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings, grouped_table, split_table
 from duplex_vocab.measure.table import Split, Status, WordTable, concatenate
 from duplex_vocab.measure.table_file import TableFile
-from duplex_vocab.measure.text_table import Untimed, counts_table, forget_timings, join_untimed, lines_table
+from duplex_vocab.measure.text_table import (
+    Untimed,
+    counts_table,
+    draw_sample,
+    forget_timings,
+    join_untimed,
+    lines_table,
+)
 from duplex_vocab.records import Stream, TextLine
 from duplex_vocab.settings import Settings
 from duplex_vocab.store import read_json, write_json
@@ -29,6 +36,8 @@ class TimingSettings(Settings):
     """Where too few words are timed: durations `borrowed` from real speech, or PolyPlex's `approximated`."""
     min_words: int = Field(2000, ge=1)
     """A language with fewer timed words, after the filters, gets estimated timings."""
+    sample_words: int = Field(300_000, ge=1000)
+    """Timings are estimated for a random sample of about this many words of each split."""
     estimate_unspaced: bool = False
     """Estimate the timings of scripts without spaces even where real ones exist, as PolyPlex does."""
 
@@ -123,38 +132,29 @@ def prepare(
         lines_table(lines, language, splits, tally),
         counts_table(entries, language, splits, tally),
     )
-    stored_text = Untimed.without_pace(stored_counts)
-    enough = timed.total(Status.KEPT) >= timings.min_words and not (
-        language.unspaced and timings.estimate_unspaced
-    )
-    if enough:
+    enough = timed.total(Status.KEPT) >= timings.min_words
+    if enough and not (language.unspaced and timings.estimate_unspaced):
         # This text is never measured on, so all of it may train.
         text = _for_training([running.table, listed.table, stored_counts.part(Split.TRAIN)])
         prepared = Prepared(language, timed, text, "measured", split_by, excerpts=_excerpts(spoken))
     else:
-        thin = [
-            forget_timings(spoken, rule.frame_ms, True),
-            forget_timings(stored_timed, rule.frame_ms, False),
+        parts = [
+            forget_timings(spoken, rule.frame_ms, in_order=True),
+            forget_timings(stored_timed, rule.frame_ms, in_order=False),
+            running,
+            Untimed.without_pace(stored_counts),
         ]
-        parts, text = [*thin, running, stored_text], _for_training([])
-        if language.unspaced and rule.encoding == "running" and any(part.table.has_runs for part in parts):
-            text = _for_training([listed.table])  # a list's words stand alone, as running text's do not
-        else:
-            parts.append(listed)
-        untimed = join_untimed(parts)
-        if (
-            rule.encoding == "running"
-            and language.unspaced
-            and len(listed.table)
-            and not untimed.table.has_runs
-        ):
+        runs_together = language.unspaced and rule.encoding == "running"
+        # A list's words stand alone, as running text's do not.
+        set_aside = runs_together and any(part.table.has_runs for part in parts)
+        if runs_together and not set_aside and len(listed.table):
             tally.warn(f"{language.code}: there is no running text, so words are measured one by one.")
-        untimed = untimed._replace(
-            table=replace(untimed.table, groups=["text"], group=0 * untimed.table.group)
-        )
+        untimed = join_untimed(parts if set_aside else [*parts, listed])
+        sample, rest = draw_sample(untimed, timings.sample_words, language.code, tally)
         estimate = borrow if timings.estimate == "borrowed" else approximate
-        table = estimate(untimed, language, rule, fit or shipped_fit())
+        table = estimate(sample, language, rule, fit or shipped_fit())
         tally.drop("estimated_words_too_fast", table.total(Status.TOO_FAST))
+        text = _for_training([rest, listed.table] if set_aside else [rest])
         prepared = Prepared(language, table, text, timings.estimate, "text")
     return replace(prepared, dropped=dict(tally.dropped), warnings=tally.warnings)
 

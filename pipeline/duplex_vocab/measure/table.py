@@ -12,6 +12,8 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
+from duplex_vocab.text.normalize import strip_punctuation
+
 Array = npt.NDArray[Any]
 
 # The frames of a stream's last word: nothing follows to cut it.
@@ -76,6 +78,10 @@ class WordTable:
     @cached_property
     def has_runs(self) -> bool:
         return bool(self.joined.any())
+
+    @cached_property
+    def stripped_words(self) -> list[str]:
+        return list(map(strip_punctuation, self.words))
 
     def total(self, status: Status) -> int:
         return int(self.count[self.status == status].sum())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duplex_vocab.measure.splits import SplitSettings, split_counts, split_names
+from duplex_vocab.measure.splits import SplitSettings, split_counts, split_names, stable_hash
 from duplex_vocab.measure.table import Array, Numbering, Split, Status, WordTable, concatenate
 from duplex_vocab.records import TextLine
 from duplex_vocab.tally import Tally
@@ -38,7 +38,7 @@ def join_untimed(parts: list[Untimed]) -> Untimed:
 
 def character_counts(table: WordTable) -> Array:
     """Each row's characters, without punctuation at the word's ends."""
-    return np.array([len(strip_punctuation(word)) for word in table.words], np.int64)[table.word]
+    return np.array(list(map(len, table.stripped_words)), np.int64)[table.word]
 
 
 def _words_only(untimed: Untimed, tally: Tally) -> Untimed:
@@ -102,6 +102,22 @@ def counts_table(
     word, split = np.divmod(np.arange(drawn.size), len(Split))
     table = WordTable.of(words, [_GROUP], word=word, count=drawn.ravel(), split=split, status=Status.UNTIMED)
     return _words_only(Untimed.without_pace(table), tally)
+
+
+def draw_sample(untimed: Untimed, size: int, seed: str, tally: Tally) -> tuple[Untimed, WordTable]:
+    """About `size` words of each split, as one group, and the rest of `train`."""
+    table = replace(untimed.table, groups=[_GROUP], group=np.zeros_like(untimed.table.group))
+    chance = np.minimum(1, size / np.maximum(np.bincount(table.split, table.count), 1))[table.split]
+    random = np.random.default_rng(stable_hash(seed))
+    if table.has_runs:  # a run goes whole or not at all
+        drawn = table.count * (random.random(len(table))[np.cumsum(~table.joined) - 1] < chance)
+    else:
+        drawn = random.binomial(table.count, chance)
+    left, is_train = table.count - drawn, table.split == Split.TRAIN
+    tally.drop("held_out_words_beyond_the_sample", left[~is_train].sum())
+    rows = np.flatnonzero(drawn)
+    rest = replace(table, count=left).take(np.flatnonzero(left * is_train))
+    return Untimed(replace(table, count=drawn).take(rows), untimed.pace[rows]), rest
 
 
 def forget_timings(table: WordTable, frame_ms: int, in_order: bool) -> Untimed:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from duplex_vocab.align.corpus import align_source, is_aligned
 from duplex_vocab.config import Config
 from duplex_vocab.stages.fetch import Corpus
-from duplex_vocab.stages.runner import NotStored, Runner, log
-from duplex_vocab.tally import Tally
+from duplex_vocab.stages.runner import NotStored, Runner
+from duplex_vocab.tally import Tally, log
 
 
 def align_corpora(corpora: list[Corpus], config: Config, runner: Runner, tally: Tally) -> list[Corpus]:

@@ -11,7 +11,6 @@ from duplex_vocab.measure.placement import TokenizedWord, place, tokenize_runs
 from duplex_vocab.measure.prepare import Prepared
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.table import Array, Numbering, Split
-from duplex_vocab.text.normalize import strip_punctuation
 from duplex_vocab.vocab.vocabulary import Token
 
 _HISTOGRAM_BINS = 16
@@ -27,7 +26,7 @@ def _most_cut(
     counter: CutCounter, cut: dict[str, Array], by: str, encoders: dict[str, Encoder]
 ) -> list[dict[str, Any]]:
     numbering = Numbering()
-    form = numbering.numbers([strip_punctuation(word) for word in counter.table.words])[counter.table.word]
+    form = numbering.numbers(counter.table.stripped_words)[counter.table.word]
     forms, counts = list(numbering), np.bincount(form, counter.weight)
     totals = {when: np.bincount(form, each) for when, each in cut.items()}
     worst = [

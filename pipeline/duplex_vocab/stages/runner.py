@@ -1,6 +1,5 @@
 """Running a stage's jobs, in parallel, and only those whose output is not stored yet."""
 
-import logging
 import multiprocessing
 import os
 import threading
@@ -14,9 +13,9 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from duplex_vocab.errors import InputError
+from duplex_vocab.process import set_up_process
 from duplex_vocab.store import Store
-
-log = logging.getLogger("duplex_vocab")
+from duplex_vocab.tally import log
 
 # Outputs depend on this code and on the libraries that train, break and classify text.
 _VERSIONS = {name: version(name) for name in ("duplex-vocab", "sentencepiece", "icu4py", "regex", "numpy")}
@@ -43,7 +42,7 @@ class NotStored(Exception):
 
 
 def _start_worker() -> None:
-    logging.basicConfig(format="%(message)s")
+    set_up_process()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
     def leave_with_parent() -> None:

@@ -36,10 +36,11 @@ def expected_cuts(evidence: Evidence, text_weight: float, word_prior: float) -> 
         lent = _LENGTH_PRIOR * by_length[length - 1]
         by_length[length] = (own_cuts[rows].sum(axis=0) + lent) / (timed_counts[rows].sum() + _LENGTH_PRIOR)
     chances = by_length[lengths]
-    if evidence.prepared.timing == "measured":  # estimated frames say nothing of a word beyond its length
+    measured = evidence.prepared.timing == "measured"
+    if measured:  # estimated frames say nothing of a word beyond its length
         chances = (own_cuts + word_prior * chances) / (timed_counts + word_prior)[:, None]
 
-    # Text is worth at most `text_weight` times the timed words, and a word of it never more than a timed one.
-    scale = min(1, text_weight * timed_counts.sum() / max(text_counts.sum(), 1))
+    # Text weighs at most `text_weight` times the timed words, and a word of it never more than a timed one.
+    scale = min(1, text_weight * timed_counts.sum() / max(text_counts.sum(), 1)) if measured else 1
     weights = timed_counts + scale * text_counts
     return weights / max(weights.sum(), 1), chances

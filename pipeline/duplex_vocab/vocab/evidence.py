@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from duplex_vocab.measure.cuts import CutCounter, Objective, spell
+from duplex_vocab.measure.cuts import CutCounter, Objective, spellings_of
 from duplex_vocab.measure.prepare import Prepared
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.table import Array, Numbering, Split, Status, WordTable
@@ -29,13 +29,12 @@ class Evidence:
         self.runs_together = self.language.unspaced and self.encoding == "running"
         self._numbers = Numbering()
 
-    def _form(self, word: str) -> str:
-        spelling = spell(word, self.objective)
+    def _form(self, spelling: str) -> str:
         return spelling if self.runs_together and is_unspaced_character(spelling[0]) else marked(spelling)
 
     def form_numbers(self, table: WordTable) -> Array:
         """Each row's index in `forms`."""
-        return self._numbers.numbers([self._form(word) for word in table.words])[table.word]
+        return self._numbers.numbers(list(map(self._form, spellings_of(table, self.objective))))[table.word]
 
     @cached_property
     def training(self) -> WordTable:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numba import njit
 
-from duplex_vocab.measure.cuts import CutCounter, Cuts
+from duplex_vocab.measure.cuts import CutCounter, Cuts, unit_offsets
 from duplex_vocab.measure.table import Array
 from duplex_vocab.text.normalize import WORD_START
 from duplex_vocab.vocab.trie import NONE, Texts, Trie, step
@@ -18,6 +18,10 @@ _UNKNOWN_SCORE = -1010.0
 def marked(text: str) -> str:
     """The text as a tokenizer's model sees it after a space."""
     return WORD_START + text.replace(" ", WORD_START)
+
+
+def marked_texts(units: list[str]) -> Texts:
+    return Texts(Texts.of([marked(" ".join(units)) if units else ""]).codes, unit_offsets(units))
 
 
 @njit(cache=True, inline="always")
@@ -118,7 +122,7 @@ class Meter:
 
     def __init__(self, counter: CutCounter) -> None:
         self.counter = counter
-        self.texts = Texts.of([marked(unit) for unit in counter.units])
+        self.texts = marked_texts(counter.units)
 
     def cuts(self, trie: Trie, scores: Array | None = None) -> Cuts:
         return self.counter.count(Segmentation(self.texts, trie, scores).starts)

@@ -6,8 +6,8 @@ import numpy as np
 
 from duplex_vocab.measure.encoders import Encoded, Encoder, Starts
 from duplex_vocab.measure.table import Array
-from duplex_vocab.vocab.lattice import Segmentation, marked
-from duplex_vocab.vocab.trie import NONE, Texts, Trie
+from duplex_vocab.vocab.lattice import Segmentation, marked, marked_texts
+from duplex_vocab.vocab.trie import NONE, Trie
 
 
 class LatticeEncoder(Encoder):
@@ -19,7 +19,7 @@ class LatticeEncoder(Encoder):
         self._pieces = list(trie.numbers)
 
     def _segment(self, texts: list[str]) -> Segmentation:
-        return Segmentation(Texts.of([marked(text) for text in texts]), self.trie, self._scores)
+        return Segmentation(marked_texts(texts), self.trie, self._scores)
 
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
         segmentation = self._segment(texts)
@@ -37,7 +37,7 @@ class LatticeEncoder(Encoder):
                 each.starts.extend([max(position - 1, 0)] * len(ids))
         return encoded
 
-    def _find_starts(self, units: list[str], opening: set[int]) -> Starts:
+    def _find_starts(self, units: list[str], opening: set[int], has_runs: bool) -> Starts:
         starts = self._segment(units).starts
         return Starts(starts, starts * (starts > 1), np.zeros_like(starts))
 

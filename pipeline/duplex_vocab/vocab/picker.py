@@ -148,9 +148,7 @@ class Picker:
         return self._total * COST_UNIT
 
     def spelling(self, candidate: int) -> str:
-        edge = self.spans.example[candidate]
-        word = self.spans.holders[self.spans.holders_first[candidate + 1] - 1]
-        return self._words[word][self.spans.begin[edge] : self.spans.end[edge]]
+        return self.spans.spelling(candidate, self._words)
 
     def pieces(self, first: int = 0) -> list[str]:
         return [self.spelling(candidate) for candidate in self.picks[first:]]

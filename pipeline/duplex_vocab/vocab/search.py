@@ -25,17 +25,17 @@ from duplex_vocab.vocab.words import extra_tokens
 # Every token costs this much of a cut, so that a step towards a shorter word counts for something.
 TOKEN_COST = 0.002
 # A word's own frames count as much as its length's once it has been timed this often.
-WORD_PRIOR = 20.0
+WORD_PRIOR = 50.0
 # A candidate that shortens this many uses is trusted for half of its gain.
 DISCOUNT = 1.0
-SWAP_ROUNDS = 2
+SWAP_ROUNDS = 1
 _MIN_RESERVE = 300
 
 
 class SearchSettings(Settings):
     max_length: int = Field(20, ge=2, le=64)
     """The most characters in a new token."""
-    text_weight: float = Field(1.0, ge=0)
+    text_weight: float = Field(0.3, ge=0)
     """Where there are real timings, how much all untimed text may weigh against them."""
     min_gain: float = Field(2e-7, ge=0)
     """Without a budget, a token must be expected to lower the cut rate by this much."""
@@ -53,8 +53,8 @@ def pose_problem(evidence: Evidence, trie: Trie, settings: SearchSettings) -> Pr
 
 
 def _next_size(size: int) -> int:
-    """Sizes at which to measure: every token at first, then steps of 2%."""
-    return size + 1 + size // 50
+    """Sizes at which to measure: every token at first, then steps of 3%."""
+    return size + 1 + size // 33
 
 
 def grow_by_search(

@@ -26,6 +26,12 @@ class Spans(NamedTuple):
     holders: Array
     # One edge of each candidate, to spell it by.
     example: Array
+    # How often each candidate occurs.
+    totals: Array
+
+    def spelling(self, candidate: int, words: list[str]) -> str:
+        edge, word = self.example[candidate], self.holders[self.holders_first[candidate + 1] - 1]
+        return words[word][self.begin[edge] : self.end[edge]]
 
 
 @njit(cache=True)
@@ -97,4 +103,6 @@ def find_spans(words: list[str], counts: Array, trie: Trie, longest: int, min_co
     begin, end, price = (edges[kept, column].astype(np.int8) for column in range(3))
     candidate = (np.cumsum(frequent) - 1).astype(np.int32)[edges[kept, 3]]
     first = np.searchsorted(kept, first)
-    return Spans(first, begin, end, candidate, price, *_invert(first, candidate, int(frequent.sum())))
+    return Spans(
+        first, begin, end, candidate, price, *_invert(first, candidate, int(frequent.sum())), totals[frequent]
+    )
