@@ -70,8 +70,21 @@ def join(clips, silences=None, noise=0.0):
         parts.append(random.normal(0, noise, round(silence * RATE)).astype(np.float32))
         times.append(clip.times + sum(map(len, parts)) / RATE)
         parts.append(clip.samples)
-    first, text = clips[0], " ".join(clip.text for clip in clips)
+    first, text = clips[0], " ".join(clip.text for clip in clips if clip.text)
     return Clip(first.name, first.language, np.concatenate(parts), text, np.concatenate(times), first.speaker)
+
+
+def wordless(samples):
+    return Clip("wordless", "en", samples.astype(np.float32), "", np.zeros((0, 2)))
+
+
+def tune(seconds, amplitude=0.03):
+    """Chords that change four times a second."""
+    random = np.random.default_rng(1)
+    time = np.arange(RATE // 4) / RATE
+    notes = 220 * 2 ** (random.integers(0, 30, (int(seconds * 4), 3, 1)) / 12)
+    chords = sum(np.sin(2 * np.pi * notes * overtone * time) / overtone for overtone in (1, 2, 3)).sum(axis=1)
+    return wordless(amplitude * (chords * np.exp(-5 * time)).ravel())
 
 
 def in_groups(clips, size):

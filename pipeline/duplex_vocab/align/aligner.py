@@ -9,8 +9,11 @@ import torch
 
 from duplex_vocab.align.batching import Batcher, out_of_memory
 from duplex_vocab.align.checkpoint import Checkpoint
+from duplex_vocab.align.heads import SHIPPED_PROFILES, Profile, find_profile, opening
+from duplex_vocab.align.longform import divide, group_units
 from duplex_vocab.align.network import Whisper, has_fast_bfloat16
-from duplex_vocab.align.pieces import SAMPLE_RATE, Piece, count_words, join_segments
+from duplex_vocab.align.pieces import SAMPLE_RATE, WINDOW_FRAMES, Piece, count_words, join_segments
+from duplex_vocab.align.precise import PreciseMethod
 from duplex_vocab.align.reference import ReferenceMethod
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.streams import Origin, piece_streams
@@ -22,6 +25,7 @@ from duplex_vocab.text.languages import Language
 
 # Pieces wait until this much audio is at hand, and are then sorted into batches by length.
 _SORTING_SECONDS = {"cpu": 300, "cuda": 3600}
+_PROFILE_PIECES = 6
 _READ_AHEAD_SECONDS = 300
 _READ_AHEAD_RECORDINGS = 64
 
@@ -54,7 +58,9 @@ class Aligner:
             self.network = Whisper(checkpoint, device, _number_type(settings))
         except torch.OutOfMemoryError:
             raise out_of_memory() from None
-        self.batcher = Batcher(self.network, len(checkpoint.alignment_heads), 1 if on_gpu else lanes)
+        # Without one, each call of `align` finds its own, so that no shard depends on another.
+        self.profile = SHIPPED_PROFILES.get(checkpoint.name)
+        self.batcher = Batcher(self.network, max(8, len(checkpoint.alignment_heads)), 1 if on_gpu else lanes)
 
     def align(
         self,
@@ -64,33 +70,73 @@ class Aligner:
         advance: Callable[[float], object] = lambda seconds: None,
     ) -> Iterator[Stream]:
         """Each piece's streams, in the order of the recordings. `advance` is told the seconds done."""
-        if self.settings.method != "reference":
-            raise InputError("The method 'precise' is not available yet", "Use the method 'reference'.")
+        try:
+            yield from self._align(recordings, language, tally, advance)
+        except torch.OutOfMemoryError:
+            raise out_of_memory() from None
+
+    def _align(
+        self,
+        recordings: Iterable[Recording],
+        language: Language,
+        tally: Tally,
+        advance: Callable[[float], object],
+    ) -> Iterator[Stream]:
         speller = Speller(self.checkpoint, language)
-        method = ReferenceMethod(self.checkpoint, self.network, speller)
-
-        def pieces() -> Iterator[tuple[Origin, Piece]]:
-            seconds = self.settings.piece_seconds
-            for recording, audio in _decode_ahead(recordings, language, tally):
-                names = (language.code, self.checkpoint.name, self.settings.method)
-                origin = Origin(recording.name, recording.group, *names)
-                for piece in join_segments(recording, audio, language, seconds, method.fits, tally):
-                    if piece.seconds > 30 or not method.fits(piece.entries):
-                        tally.drop("words_in_overlong_segments", count_words(piece.entries))
-                    elif piece.frames:
-                        yield origin, piece
-                    else:
-                        tally.drop("words_without_audio", count_words(piece.entries))
-
-        for waiting in _gather(pieces(), _SORTING_SECONDS[self.settings.device]):
-            results = self.batcher.run([piece for _, piece in waiting], method.encoder_frames, method.align)
-            for (origin, piece), timed in zip(waiting, results, strict=True):
-                if np.isfinite(timed.loss):
+        is_precise, seconds = self.settings.method == "precise", self.settings.piece_seconds
+        fits = speller.fits_as_letters if is_precise else speller.fits_as_subwords
+        names = (language.code, self.checkpoint.name, self.settings.method)
+        joined = (
+            (Origin(recording.name, recording.group, *names), piece)
+            for recording, audio in _decode_ahead(recordings, language, tally)
+            for piece in join_segments(recording, audio, language, seconds, fits, tally)
+        )
+        profile = self.profile
+        for waiting in _gather(_with_audio(joined, tally), _SORTING_SECONDS[self.settings.device]):
+            whole = [piece.seconds <= seconds and fits(piece.entries) for _, piece in waiting]
+            if profile is None and (is_precise or not all(whole)):
+                profile = self._find_profile(speller, [piece for _, piece in waiting], tally)
+            precise = PreciseMethod(self.network, speller, profile or Profile({}))
+            divided = (
+                (origin, part)
+                for (origin, piece), is_whole in zip(waiting, whole, strict=True)
+                for part in ([piece] if is_whole else divide(precise, piece, seconds, tally))
+            )
+            ready = list(_with_audio(divided, tally))
+            method = precise if is_precise else ReferenceMethod(self.checkpoint, self.network, speller)
+            results = self.batcher.run([piece for _, piece in ready], method.encoder_frames, method.align)
+            for (origin, piece), timed in zip(ready, results, strict=True):
+                if np.isfinite(timed.loss) and np.isfinite(timed.times).all():
                     yield from piece_streams(piece, timed, origin)
                 else:
                     tally.drop("words_where_the_model_overflowed", count_words(piece.entries))
                     tally.warn("Whisper overflowed on some pieces: try the precision float32.")
                 advance(piece.seconds)
+
+    def _find_profile(self, speller: Speller, pieces: list[Piece], tally: Tally) -> Profile | None:
+        """From the first pieces at hand; None if no word of them fits Whisper."""
+        samples: list[Piece] = []
+        for piece in pieces:
+            if piece.frames <= WINDOW_FRAMES and speller.fits_as_letters(piece.entries):
+                samples.append(piece)
+            elif units := group_units(piece.entries, speller, Tally()):
+                samples.append(opening(self.network, speller, units, piece.samples))
+            if len(samples) == _PROFILE_PIECES:
+                break
+        if self.settings.method == "precise":
+            tally.warn(
+                f"{self.checkpoint.name} has not been measured against true word boundaries. Its attention "
+                "heads were chosen on this speech, and its onsets may all lie some 20 ms early or late."
+            )
+        return find_profile(self.network, speller, samples) if samples else None
+
+
+def _with_audio(pieces: Iterable[tuple[Origin, Piece]], tally: Tally) -> Iterator[tuple[Origin, Piece]]:
+    for origin, piece in pieces:
+        if piece.has_time_for_its_letters:
+            yield origin, piece
+        else:
+            tally.drop("words_with_too_little_audio", count_words(piece.entries))
 
 
 def _gather(pieces: Iterable[tuple[Origin, Piece]], seconds: float) -> Iterator[list[tuple[Origin, Piece]]]:
@@ -130,4 +176,4 @@ def _decode_ahead(
             # Many clips are decoded ahead, but only one long recording.
             depth = min(_READ_AHEAD_RECORDINGS, _READ_AHEAD_SECONDS * SAMPLE_RATE // max(1, audio.shape[1]))
             depth = max(1, depth)
-            yield recording, np.nan_to_num(audio, copy=False, posinf=0, neginf=0)
+            yield recording, audio

@@ -87,7 +87,10 @@ def locate_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
             raise error from None
         weights = [find(Path(name).name) for name in sorted(set(index.get("weight_map", {}).values()))]
     hashes = [checksum(path) for path in weights]
-    name = _PUBLISHED.get("".join(hashes)) or (folder.resolve().name if folder.is_dir() else model)
+    name = _PUBLISHED.get("".join(hashes))
+    if name is None:
+        # Loss limits go by name, so other weights must not pass for these.
+        name = f"{folder.resolve().name if folder.is_dir() else model}@{digest(hashes)[:8]}"
     fingerprint = digest([hashes, heads, [config[key] for key in _SIZES]])
     return Checkpoint(name, fingerprint, tuple(weights), config, heads)
 

@@ -29,6 +29,7 @@ from duplex_vocab.text.normalize import is_word
 VERSIONS = {"reference": 1, "precise": 1}
 _TIMINGS, _ACCOUNT = "timings.parquet", "account.json"
 _SHOWN_WARNINGS = 10
+_SUSPECT_SHARE = 0.25
 
 
 @dataclass
@@ -40,6 +41,10 @@ class Aligned:
     warnings: list[str]
     # Streams, words, zero_length_words and streams_over_the_loss_limit; all are in the files.
     counts: dict[str, int] = field(default_factory=dict)
+
+    def streams(self) -> Iterator[Stream]:
+        for file in self.files:
+            yield from read_timings(file, tally=QuietTally())
 
 
 def align_source(
@@ -80,6 +85,11 @@ def align_source(
         warnings.append(
             f"{source.name} ({language.code}): {collapsed:,} of {counts['words']:,} words have no length. "
             "They count as alignment errors, not as cuts."
+        )
+    if (over := counts["streams_over_the_loss_limit"]) > _SUSPECT_SHARE * counts["streams"]:
+        warnings.append(
+            f"{source.name} ({language.code}): {over:,} of {counts['streams']:,} streams are over the loss limit "
+            f"{limit}. If their transcripts are correct, run `duplex-vocab calibrate` on speech of this kind."
         )
     return Aligned(
         [folder / _TIMINGS for folder in folders],

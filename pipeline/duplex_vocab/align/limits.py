@@ -1,12 +1,16 @@
 """Loss limits. One holds for one model, method and language."""
 
 import json
+import math
+from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from duplex_vocab.corpora.textfile import read_whole
 from duplex_vocab.errors import InputError
+from duplex_vocab.records import Stream
 from duplex_vocab.store import write_json
 
 FORMAT_VERSION = 1
@@ -55,6 +59,35 @@ def read_limits(path: Path) -> list[Limit]:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the top"
         raise InputError(f"These are not loss limits (at {place}: {fault['msg']})", mend, path) from None
+
+
+def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
+    """The loss that this share of correct pieces stays under, for one model, method and language."""
+    losses: list[float] = []
+    first = last = None
+    for stream in streams:
+        first = first or stream
+        # The speakers of one piece share its loss, and count once.
+        piece = (stream.recording, stream.extra.get("clip"), stream.extra.get("piece"), stream.loss)
+        if stream.loss is not None and piece != last:
+            losses.append(stream.loss)
+        last = piece
+    needed = math.ceil(100 / (100 - percentile))
+    if first is None or len(losses) < needed:
+        raise InputError(
+            f"A percentile of {percentile:g} needs at least {needed} pieces, and there are {len(losses)}",
+            "Give more clean speech; 200 pieces or more make a steady limit.",
+        )
+    return Limit(
+        model=first.model or "",
+        method=first.method or "",
+        language=first.language,
+        # Of numpy's methods, the one whose expected share of new pieces over the limit is right at any size.
+        loss_limit=round(float(np.percentile(losses, percentile, method="weibull")), 3),
+        percentile=percentile,
+        median=round(float(np.median(losses)), 3),
+        pieces=len(losses),
+    )
 
 
 def save_limit(path: Path, limit: Limit) -> None:

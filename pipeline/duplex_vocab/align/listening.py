@@ -9,12 +9,20 @@ from whisper.audio import log_mel_spectrogram
 
 from duplex_vocab.align.checkpoint import Head
 from duplex_vocab.align.network import Heard, Whisper
-from duplex_vocab.align.pieces import FRAME_SAMPLES
+from duplex_vocab.align.pieces import FRAME_SAMPLES, WINDOW_FRAMES
 from duplex_vocab.align.transcript import Speller
 from duplex_vocab.records import Samples
 
 # oneDNN compiles and keeps a kernel for each shape, so lengths are rounded up to a few.
 _TOKEN_STEP = 16
+_FRAME_STEP = 32
+_TRAILING_FRAMES = 25
+
+
+def encoder_frames(frames: int, full_window: bool) -> int:
+    """The encoder's length for a piece. Its batch has no say, so that its timings do not depend on others."""
+    cut = -(-(frames + _TRAILING_FRAMES) // _FRAME_STEP) * _FRAME_STEP
+    return WINDOW_FRAMES if full_window else min(cut, WINDOW_FRAMES)
 
 
 def spectrogram(network: Whisper, samples: Samples, frames: int) -> Tensor:

@@ -152,17 +152,17 @@ class Whisper:
         return x + self.linears[f"{block}.self_attn.out_proj"](self._attend(query, key, value, causal))
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, causal: bool = False) -> Tensor:
-        if causal or self.device.type != "cpu" or self.dtype != torch.bfloat16:
+        if self.device.type != "cpu" or self.dtype != torch.bfloat16:
             mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=1.0)
         else:
             # torch's fused kernel does not use the processor's bfloat16 instructions.
-            mixed = torch.stack(
-                [
-                    (q @ k.transpose(1, 2)).softmax(-1) @ v
-                    for q, k, v in zip(query.unbind(1), key.unbind(1), value.unbind(1), strict=True)
-                ],
-                dim=1,
-            )
+            length = query.shape[2]
+            future = torch.full((length, length), -torch.inf, dtype=self.dtype).triu_(1) if causal else None
+            heads = []
+            for q, k, v in zip(query.unbind(1), key.unbind(1), value.unbind(1), strict=True):
+                scores = q @ k.transpose(1, 2)
+                heads.append((scores if future is None else scores.add_(future)).softmax(-1) @ v)
+            return torch.cat(heads, dim=2)
         return mixed.transpose(1, 2).flatten(2)
 
 

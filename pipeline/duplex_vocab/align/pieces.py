@@ -19,6 +19,8 @@ WINDOW_FRAMES = 1500
 # A cue that outlasts the audio by more has lost some of its words' speech.
 _OVERHANG_SECONDS = 2.0
 
+Times = npt.NDArray[np.float64]
+
 
 @dataclass(slots=True)
 class Piece:
@@ -35,11 +37,16 @@ class Piece:
     def frames(self) -> int:
         return len(self.samples) // FRAME_SAMPLES
 
+    @property
+    def has_time_for_its_letters(self) -> bool:
+        """Nobody says a letter in under 10 ms."""
+        return 0 < sum(end - start for start, end in (e.sounded for e in self.entries)) <= 2 * self.frames
+
 
 @dataclass(slots=True)
 class Timed:
     # (entries, 2): start and end in seconds from the piece's start. Rows of mere punctuation mean nothing.
-    times: npt.NDArray[np.float64]
+    times: Times
     loss: float
 
 

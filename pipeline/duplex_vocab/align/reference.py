@@ -16,7 +16,7 @@ from duplex_vocab.align.checkpoint import Checkpoint
 from duplex_vocab.align.listening import force, spectrogram
 from duplex_vocab.align.network import Whisper
 from duplex_vocab.align.pieces import FRAME_SECONDS, WINDOW_FRAMES, Piece, Timed
-from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.align.transcript import Speller
 
 _MEDIAN_WIDTH = 7
 
@@ -39,9 +39,6 @@ class ReferenceMethod:
     def __init__(self, checkpoint: Checkpoint, network: Whisper, speller: Speller) -> None:
         self.network, self.speller, self.heads = network, speller, checkpoint.alignment_heads
         _dtw_python()  # before any thread starts, since the import borrows standard output
-
-    def fits(self, entries: Sequence[Entry]) -> bool:
-        return len(self.speller.subwords(entries).ids) <= self.speller.room
 
     def encoder_frames(self, piece: Piece) -> int:
         return WINDOW_FRAMES

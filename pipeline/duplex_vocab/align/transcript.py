@@ -3,6 +3,7 @@
 Words are never read back from tokens, where a character may be split: tokens are tied to them by byte offset.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -58,6 +59,20 @@ class Subwords:
     spans: Indices
 
 
+@dataclass(frozen=True)
+class Letters:
+    """The text with each character in tokens of its own, and a row for each letter and possible pause."""
+
+    ids: list[int]
+    # For each row: the decoder position whose attention it takes, and whether it is a pause.
+    positions: Indices
+    is_pause: npt.NDArray[np.bool_]
+    # Rows of pauses that have no attention of their own.
+    unheard: Indices
+    # For each entry: its first and last row; zeros for punctuation.
+    spans: Indices
+
+
 class Speller:
     """Spells the transcripts of one language for one model."""
 
@@ -73,6 +88,7 @@ class Speller:
         self.prompt: list[int] = [*tokenizer.sot_sequence, tokenizer.no_timestamps]
         self.end: int = tokenizer.eot
         self.room = _POSITIONS - len(self.prompt) - 1
+        self._characters: dict[str, tuple[list[int], bool]] = {}
 
     def subwords(self, entries: Sequence[Entry]) -> Subwords:
         text, spans = bytearray(), []
@@ -86,3 +102,48 @@ class Speller:
         ids = self.encoding.encode_ordinary(text.decode())
         lengths = [len(token) for token in self.encoding.decode_tokens_bytes(ids)]
         return Subwords(ids, np.cumsum([0, *lengths]), np.array(spans, dtype=np.int64).reshape(-1, 2))
+
+    def letters(self, entries: Sequence[Entry]) -> Letters:
+        ids: list[int] = []
+        # A token is attended to from the position before it, which predicts it.
+        base = len(self.prompt) - 1
+        positions: list[int] = []
+        pauses, unheard = [], []
+        spans = np.zeros((len(entries), 2), dtype=np.int64)
+        for index, entry in enumerate(entries):
+            first, end = entry.sounded
+            spaced = entry.after_space and bool(ids or not self.language.unspaced)
+            if end:
+                if not spaced:  # no position stands for this pause
+                    unheard.append(len(positions))
+                pauses.append(len(positions))
+                positions.append(base + len(ids))
+                spans[index, 0] = len(positions)
+            if spaced:
+                ids += self._character(" ")[0]
+            for place, character in enumerate(entry.text):
+                tokens, is_sounded = self._character(character)
+                if is_sounded and first <= place < end:
+                    positions.append(base + len(ids))
+                    spans[index, 1] = len(positions) - 1
+                ids += tokens
+        is_pause = np.zeros(len(positions) + 1, dtype=bool)
+        is_pause[[*pauses, -1]] = True
+        rows = np.array([*positions, base + len(ids)])
+        return Letters(ids, rows, is_pause, np.array(unheard, dtype=np.int64), spans)
+
+    def fits_as_subwords(self, entries: Sequence[Entry]) -> bool:
+        return len(self.subwords(entries).ids) <= self.room
+
+    def fits_as_letters(self, entries: Sequence[Entry]) -> bool:
+        return sum(map(self.letter_tokens, entries)) <= self.room and self.fits_as_subwords(entries)
+
+    def letter_tokens(self, entry: Entry) -> int:
+        """At least as many as the entry takes in `letters`."""
+        return entry.after_space + sum(len(self._character(character)[0]) for character in entry.text)
+
+    def _character(self, character: str) -> tuple[list[int], bool]:
+        if character not in self._characters:
+            tokens = self.encoding.encode_ordinary(character)
+            self._characters[character] = tokens, unicodedata.category(character)[0] in "LMN"
+        return self._characters[character]

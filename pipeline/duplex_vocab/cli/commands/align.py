@@ -18,16 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from collections import Counter
 
-    from duplex_vocab.align.shards import QuietTally
-    from duplex_vocab.corpora.read import read_timings
     from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
 
     results = align_speech(arguments, align_settings(arguments))
     for warning in dict.fromkeys(warning for aligned in results for warning in aligned.warnings):
         logging.getLogger("duplex_vocab").warning("%s", warning)
-    files = [file for aligned in results for file in aligned.files]
     write = write_parquet if arguments.out.suffix.lower() == ".parquet" else write_jsonl
-    write(arguments.out, (stream for file in files for stream in read_timings(file, tally=QuietTally())))
+    write(arguments.out, (stream for aligned in results for stream in aligned.streams()))
     counts = sum((Counter(aligned.counts) for aligned in results), Counter[str]())
     print(f"Wrote {counts['words']:,} words in {counts['streams']:,} streams to {arguments.out}")
     if over := counts["streams_over_the_loss_limit"]:

@@ -1,0 +1,69 @@
+"""The precise method: one row a letter, pauses with rows of their own, and onsets averaged over paths."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from duplex_vocab.align.heads import Profile
+from duplex_vocab.align.letters import STEP_SECONDS, letter_trellis, log_attention, path_surprise, pool
+from duplex_vocab.align.listening import encoder_frames, force, spectrogram
+from duplex_vocab.align.network import Whisper
+from duplex_vocab.align.path import Trellis, best_path, expected_spans
+from duplex_vocab.align.pieces import Piece, Timed, Times
+from duplex_vocab.align.transcript import Entry, Indices, Letters, Speller
+
+_REACH_STEPS = 12
+_SHARPNESS = 0.5
+_SHORTEST_PAUSE_SECONDS = 0.15
+# In a language that a model knows poorly, right and wrong transcripts have much the same loss, but attention
+# keeps to the path only for the right one. So straying beyond what right transcripts show adds to the loss.
+_TOLERATED_SURPRISE, _STRAYING_WEIGHT = 2.0, 2.0
+
+
+def _close_gaps(times: Times, words: Indices) -> None:
+    """A short silence is part of speech, as before a plosive, and the word before it lasts through it."""
+    before, after = words[:-1], words[1:]
+    short = times[after, 0] - times[before, 1] < _SHORTEST_PAUSE_SECONDS
+    times[before[short], 1] = times[after[short], 0]
+
+
+class PreciseMethod:
+    def __init__(self, network: Whisper, speller: Speller, profile: Profile) -> None:
+        self.network, self.speller, self.profile = network, speller, profile
+
+    def encoder_frames(self, piece: Piece) -> int:
+        return encoder_frames(piece.frames, self.profile.full_window)
+
+    def align(self, pieces: Sequence[Piece]) -> list[Timed]:
+        network, speller = self.network, self.speller
+        mel = torch.stack([spectrogram(network, p.samples, self.encoder_frames(p)) for p in pieces])
+        heard = network.encode(mel)
+        # Whisper never saw text spelled out, so its loss there hardly tells a right transcript from a wrong.
+        _, losses = force(network, speller, heard, [self._as_written(p.entries) for p in pieces], [], True)
+        texts = [speller.letters(piece.entries) for piece in pieces]
+        scores, _ = force(network, speller, heard, [text.ids for text in texts], self.profile.heads, False)
+        results = []
+        for piece, letters, score, sound, loss in zip(pieces, texts, scores, mel, losses, strict=True):
+            trellis = self.trellis(score, letters, sound, piece.frames)
+            starts = best_path(trellis)
+            spans = expected_spans(trellis, starts, _REACH_STEPS, _SHARPNESS) * STEP_SECONDS
+            times = np.stack([spans[letters.spans[:, 0], 0], spans[letters.spans[:, 1], 1]], axis=1)
+            _close_gaps(times, np.flatnonzero(letters.spans[:, 1]))
+            astray = path_surprise(trellis.scores, starts)[~letters.is_pause].mean() - _TOLERATED_SURPRISE
+            results.append(Timed(times, float(loss.mean() + _STRAYING_WEIGHT * max(0, astray))))
+        return results
+
+    def _as_written(self, entries: Sequence[Entry]) -> list[int]:
+        """Captions in capitals would have a high loss however right they are."""
+        if "".join(entry.text for entry in entries).isupper():
+            lowered = [replace(entry, text=entry.text.lower()) for entry in entries]
+            entries = lowered if self.speller.fits_as_subwords(lowered) else entries
+        return self.speller.subwords(entries).ids
+
+    def trellis(self, scores: Tensor, letters: Letters, mel: Tensor, frames: int) -> Trellis:
+        attention = log_attention(scores, letters, frames)
+        pooled = pool(attention, list(self.profile.lags_ms.values()), self.profile.weights)
+        return letter_trellis(pooled, letters, mel.cpu().numpy())
