@@ -1,0 +1,170 @@
+"""Small charts as SVG text: a report holds hundreds, and matplotlib would take a minute over them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from duplex_vocab.report.as_html import safe
+from duplex_vocab.report.document import rate
+
+BLUE, ORANGE, GREY, GREEN, PURPLE = "#1b66b1", "#c85a00", "#9aa4b0", "#1a7f4b", "#8250a8"
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 290, 52, 424, 34, 246
+_RATE_TICKS = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+_COUNT_TICKS = (0, *(step * 10**power for power in range(1, 8) for step in (1, 3)))
+_KEY_LETTER_WIDTH = 6.3
+
+
+@dataclass(frozen=True)
+class _Axis:
+    title: str
+    ticks: Sequence[float]
+    label: Callable[[float], str]
+    warp: Callable[[float], float] = float
+
+    def share(self, value: float) -> float:
+        low, high = self.warp(self.ticks[0]), self.warp(self.ticks[-1])
+        return (self.warp(value) - low) / (high - low)
+
+
+def _tick_percent(value: float) -> str:
+    return f"{100 * value:g}%"
+
+
+def _covering(ticks: Sequence[float], values: Sequence[float]) -> Sequence[float]:
+    first = max(index for index, tick in enumerate(ticks[:-1]) if tick <= min(values))
+    last = next((index for index, tick in enumerate(ticks) if tick >= max(values)), len(ticks) - 1)
+    return ticks[first : max(last, first + 1) + 1]
+
+
+def _rate_axis(title: str, values: Sequence[float]) -> _Axis:
+    """Logarithmic, but for a straight stretch near zero, so that a rate of zero has a place."""
+    return _Axis(title, _covering(_RATE_TICKS, values), _tick_percent, lambda each: math.asinh(each / 0.001))
+
+
+class _Chart:
+    def __init__(self, across: _Axis, up: _Axis) -> None:
+        self.across, self.up = across, up
+        self.marks: list[str] = []
+        self._key_end = 8.0
+
+    def x(self, value: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * self.across.share(value), 1)
+
+    def y(self, value: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * self.up.share(value), 1)
+
+    def line(self, points: Iterable[tuple[float, float]], colour: str, dashed: bool = False) -> None:
+        path = " ".join(f"{self.x(x):g},{self.y(y):g}" for x, y in points)
+        stroke = 'stroke-dasharray="5 4" stroke-width="1.4"' if dashed else 'stroke-width="2"'
+        self.marks.append(f'<polyline points="{path}" fill="none" stroke="{colour}" {stroke}/>')
+
+    def key(self, text: str, colour: str, sign: str) -> None:
+        place = f'x="{self._key_end:.0f}" y="16" text-anchor="start"'
+        self.marks.append(f'<text {place}><tspan fill="{colour}">{sign}</tspan> {safe(text)}</text>')
+        self._key_end += (len(text) + 4) * _KEY_LETTER_WIDTH
+
+    def svg(self) -> str:
+        across, up = self.across, self.up
+        rules = "".join(f"M{_LEFT} {self.y(tick):g}H{_RIGHT}" for tick in up.ticks)
+        rules += "".join(f"M{self.x(tick):g} {_BOTTOM}v4" for tick in across.ticks if across.label(tick))
+        below = (
+            f'<text x="{self.x(tick):g}" y="{_BOTTOM + 17}">{label}</text>'
+            for tick in across.ticks
+            if (label := across.label(tick))
+        )
+        beside = (
+            f'<text x="{_LEFT - 5}" y="{self.y(tick) + 4:g}">{up.label(tick)}</text>' for tick in up.ticks
+        )
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" '
+            f'aria-label="{safe(up.title)} against {safe(across.title)}" font-family="sans-serif" '
+            'font-size="11.5" fill="#39424e" text-anchor="middle">'
+            '<rect width="100%" height="100%" fill="#fff"/>'
+            f'<path d="{rules}" stroke="#dde2e8"/>{"".join(below)}<g text-anchor="end">{"".join(beside)}</g>'
+            f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 7}">{safe(across.title)}</text>'
+            f'<text transform="translate(11 {(_TOP + _BOTTOM) // 2}) rotate(-90)">{safe(up.title)}</text>'
+            f"{''.join(self.marks)}</svg>"
+        )
+
+
+def curve_chart(
+    curves: Mapping[str, Sequence[Sequence[float]]], target: float, floor: float, rate_name: str
+) -> str:
+    """Each attempt's rate against the tokens that it had added."""
+    sizes, rates = zip(*(point for curve in curves.values() for point in curve), strict=True)
+    ticks = _covering(_COUNT_TICKS, [0, *sizes])
+    across = _Axis("tokens added", ticks, "{:,}".format, lambda size: math.asinh(size / 10))
+    chart = _Chart(across, _rate_axis(rate_name, [*rates, target, floor]))
+    for (name, curve), colour in zip(curves.items(), (BLUE, ORANGE, PURPLE) * len(curves), strict=False):
+        chart.line(((size, value) for size, value in curve), colour)
+        size, value = curve[-1]
+        chart.marks.append(
+            f'<circle cx="{chart.x(size):g}" cy="{chart.y(value):g}" r="3.5" fill="{colour}"/>'
+        )
+        chart.key(name, colour, "●")
+    for name, level, colour in (("target", target, GREEN), ("floor", floor, GREY)):
+        chart.line([(0, level), (ticks[-1], level)], colour, dashed=True)
+        chart.key(f"{name} {rate(level)}", colour, "╍")
+    return chart.svg()
+
+
+def histogram_chart(frames: Sequence[int], before: Sequence[int], after: Sequence[int]) -> str:
+    """The share of words with each number of frames, and with each number of tokens."""
+    total, last = sum(frames) or 1, len(frames) - 1
+    highest = max(*frames, *before, *after) / total
+    step = 0.2 if highest > 0.5 else 0.1
+    heights = [round(step * index, 1) for index in range(max(math.ceil(highest / step), 1) + 1)]
+    across = _Axis(
+        "frames or tokens a word",
+        [-0.5, *range(last + 1), last + 0.5],
+        lambda tick: "" if tick % 1 else f"{tick}{'+' * (tick == last)}",
+    )
+    chart = _Chart(across, _Axis("share of words", heights, _tick_percent))
+    bars = "".join(
+        f"M{chart.x(index - 0.42):g} {_BOTTOM}V{chart.y(count / total):g}H{chart.x(index + 0.42):g}V{_BOTTOM}"
+        for index, count in enumerate(frames)
+    )
+    chart.marks.append(f'<path d="{bars}" fill="#cbd3dc"/>')
+    chart.key("frames available", GREY, "■")
+    for name, counts, colour in (("tokens before", before, ORANGE), ("tokens after", after, BLUE)):
+        chart.line(((index, count / total) for index, count in enumerate(counts)), colour)
+        chart.key(name, colour, "━")
+    return chart.svg()
+
+
+class Point(NamedTuple):
+    name: str
+    before: float
+    after: float
+    measured: bool
+
+
+def change_chart(points: Sequence[Point]) -> str:
+    """Each language's cut rate after, against its rate before."""
+    values = [value for point in points for value in (point.before, point.after)]
+    chart = _Chart(_rate_axis("cut rate before", values), _rate_axis("cut rate after", values))
+    chart.line([(tick, tick) for tick in chart.up.ticks], GREY, dashed=True)
+    for point in sorted(points, key=lambda each: each.measured):
+        paint = f'fill="{BLUE}" stroke="#fff"' if point.measured else f'fill-opacity="0" stroke="{ORANGE}"'
+        tip = safe(f"{point.name}: {rate(point.before)} to {rate(point.after)}")
+        chart.marks.append(
+            f'<circle cx="{chart.x(point.before):g}" cy="{chart.y(point.after):g}" r="{3 + point.measured}" '
+            f"{paint}><title>{tip}</title></circle>"
+        )
+    for measured, name, colour, sign in ((True, "measured", BLUE, "●"), (False, "estimated", ORANGE, "○")):
+        if any(point.measured == measured for point in points):
+            chart.key(f"{name} timings", colour, sign)
+    chart.key("no change", GREY, "╍")
+    return chart.svg()
+
+
+def block_map(blocks: Mapping[str, Sequence[int]]) -> str:
+    """The ids as one strip, in HTML so that its names keep their size on a narrow screen."""
+    spans = (
+        f'<span style="flex-grow:{int(end - start)}" title="{safe(name)}: {start:,} to {end - 1:,}">'
+        f"<b>{safe(name)}</b></span>"
+        for name, (start, end) in blocks.items()
+        if end > start
+    )
+    return f"<div class=strip>{''.join(spans)}</div>"

@@ -1,0 +1,296 @@
+"""One language's page."""
+
+import math
+from collections.abc import Iterator
+
+from duplex_vocab.report import wording
+from duplex_vocab.report.charts import curve_chart, histogram_chart
+from duplex_vocab.report.document import (
+    Block,
+    Column,
+    Figure,
+    Items,
+    Notice,
+    Page,
+    Section,
+    Table,
+    Text,
+    Tiles,
+    cell_text,
+    counted,
+    rate,
+)
+from duplex_vocab.report.examples import examples_figure
+from duplex_vocab.report.saved import Figures
+from duplex_vocab.report.wording import RATE_COLUMNS, spaced
+
+_FEW_GROUPS = 5
+_COUNT_COLUMNS = (
+    Column("words", "Words", "count"),
+    Column("cut", "Cut", "count"),
+    Column("rate", "Rate", "rate"),
+    Column("interval", "95% interval", "interval"),
+    Column("floor", "Floor", "rate"),
+)
+
+
+def _estimate_notice(figures: Figures) -> Notice:
+    low, high = figures.get("method_error_factors", (1, 1))
+    error = "The interval holds sampling error only, and not the method's own."
+    if (low, high) != (1, 1):
+        error = (
+            f"Where the method could be checked, the real rate was {low:.2g} to {high:.2g} times the "
+            "estimate, and the interval includes that."
+        )
+    how = wording.ESTIMATES[figures["timing"]]
+    text = f"Every rate of {figures['name']} is an estimate from text: {how}. {error}"
+    return Notice("caution", f"Timings are {figures['timing']}, not measured.", text)
+
+
+def _miss_notice(figures: Figures) -> Notice:
+    select = figures["select"]
+    excess = max(math.ceil((select["rate"] - select["target"]) * select["words"] - 1e-9), 1)
+    facts = (
+        f"On `select` the rate is {rate(select['rate'])} and the target {rate(select['target'])}: "
+        f"{counted(excess, 'cut word')} too many, of {select['words']:,}."
+    )
+    advice = figures["miss_advice"] and (
+        f"What would help: {figures['miss_advice']} "
+        f"It had {counted(figures['training_words'], 'training word')}."
+    )
+    return Notice("danger", "Target missed.", " ".join(filter(None, [facts, figures["miss_reason"], advice])))
+
+
+def _notices(figures: Figures, raw: bool) -> Iterator[Notice]:
+    if figures["timing"] != "measured":
+        yield _estimate_notice(figures)
+    if not figures["on_target"]:
+        yield _miss_notice(figures)
+    interval = cell_text(figures["raw_interval" if raw else "interval"], "interval")
+    where = (
+        f"On `eval` the {'raw rate’s ' * raw}interval is {interval} and the target {rate(figures['target'])}"
+    )
+    if figures["straddles_target"]:
+        yield Notice(
+            "caution", "The interval straddles the target.", f"{where}: the rate may lie on either side."
+        )
+    elif figures["on_target"] and not figures["eval_on_target"]:
+        yield Notice(
+            "danger", "Over the target on held-out words.", f"{where}, though `select` reached its own."
+        )
+
+
+def _tiles(figures: Figures, raw: bool) -> Tiles:
+    grown = figures["tiers"]["words"] + figures["tiers"]["subwords"]
+    return Tiles(
+        [
+            (rate(figures["cut_rate"]), f"cut rate, from {rate(figures['stages']['base'])} before"),
+            (rate(figures["raw_cut_rate"]), f"raw rate, from {rate(figures['raw_stages']['base'])} before"),
+            (rate(figures["left_out_share"]), "of the words left out of the cut rate"),
+            (rate(figures["target"]), f"target{' for the raw rate' * raw} on eval"),
+            (f"{grown:,}", f"words and subwords added, and {figures['tiers']['characters']:,} characters"),
+        ]
+    )
+
+
+def _result(figures: Figures) -> Iterator[Block]:
+    keys = ("words", "cut", "cut_rate", "interval", "floor")
+    rows = [
+        [name, *(figures[prefix + key] for key in keys)] for name, prefix in (("cut", ""), ("raw", "raw_"))
+    ]
+    caption = (
+        f"On `eval`, by the exported tokenizer. The filters leave out {rate(figures['left_out_share'])}."
+    )
+    yield Table("counts", [Column("rule", "Rule"), *_COUNT_COLUMNS], rows, caption)
+    lost = figures["overwrite"]
+    facts = [
+        f"A word takes {cell_text(figures['tokens_per_word'], 'decimal')} tokens on average. A trainer that "
+        f"overwrites loses {counted(lost['tokens_lost'], 'token')} ({rate(lost['tokens_lost_rate'])}).",
+        f"{rate(figures['byte_fragment_rate'])} of the tokens are byte fragments, and "
+        f"{rate(figures['unknown_rate'])} the unknown token.",
+        f"{counted(figures['training_words'], 'word')} of speech and text to train on. "
+        f"Split {wording.SPLITS.get(figures['split_by'], figures['split_by'])}.",
+    ]
+    if figures["timing"] == "measured":
+        few = ", which is few" * (figures["groups"] < _FEW_GROUPS)
+        facts.append(
+            f"{counted(figures['timed_words'], 'timed word')} pass the filters, in all splits. "
+            f"The interval rests on {counted(figures['groups'], 'group')} of held-out words{few}."
+        )
+    elif figures.get("sampling_interval", figures["interval"]) != figures["interval"]:
+        facts.append(
+            f"Sampling alone gives an interval of {cell_text(figures['sampling_interval'], 'interval')}."
+        )
+    yield Items(facts)
+    if encodings := figures.get("encodings"):
+        rows = [
+            [name, each["cut_rate"], each["raw_cut_rate"], figures["left_out_share"]]
+            for name, each in encodings.items()
+        ]
+        caption = "By how a trainer encodes text without spaces."
+        yield Table("encodings", [Column("encoding", "Encoding"), *RATE_COLUMNS], rows, caption)
+    if figures["references"]:
+        columns = [*RATE_COLUMNS, _COUNT_COLUMNS[3], _COUNT_COLUMNS[4], _COUNT_COLUMNS[0]]
+        rows = [[name, *(each[c.key] for c in columns)] for name, each in figures["references"].items()]
+        caption = "On corpora that were only measured, never grown on."
+        yield Table("references", [Column("corpus", "Corpus"), *columns], rows, caption)
+
+
+def _stages(figures: Figures, summary: Figures) -> Iterator[Block]:
+    columns = [
+        Column("stage", "Stage"),
+        RATE_COLUMNS[0]._replace(bar=True),
+        *RATE_COLUMNS[1:],
+        Column("select_rate", f"{'Raw on' if summary['objective'] == 'raw' else 'On'} select", "rate"),
+    ]
+    others = (figures["raw_stages"], figures["select"]["stages"])
+    rows = [
+        [stage, value, others[0][stage], figures["left_out_share"], others[1][stage]]
+        for stage, value in figures["stages"].items()
+    ]
+    first = "From `characters`" if summary["kind"] == "extend" else "From `base`"
+    yield Table("stages", columns, rows, f"On `eval`. {first} to `grow`, a word takes its fewest tokens.")
+    if repair := figures["repair"]:
+        done = " and ".join(f"{count:,} {how}" for how, count in repair.items())
+        yield Text(f"Scores or pruning pushed the rate over the target. Tokens to repair that: {done}.")
+
+
+def _growth(figures: Figures, raw: bool) -> Iterator[Block]:
+    attempts, select = figures["attempts"], figures["select"]
+    name = f"{'raw' if raw else 'cut'} rate on select"
+    if not any(attempt["tokens"] for attempt in attempts):
+        why = wording.STOPS[attempts[0]["stop"]] if attempts else "nothing was tried"
+        yield Text(f"Growth ended with no token beyond those that it was given: {why}.")
+        return
+    columns = [
+        Column("method", "Method"),
+        Column("tokens", "Tokens", "count"),
+        Column("rate", "Rate", "rate"),
+    ]
+    curves = {attempt["name"]: attempt["curve"] for attempt in attempts}
+    points = [[method, *point] for method, curve in curves.items() for point in curve]
+    yield Figure(
+        curve_chart(curves, select["target"], select["floor"], name),
+        "Each word at its fewest tokens. Both axes are logarithmic away from zero.",
+        Table("curves", columns, points, f"The {name}, at each size", "folded"),
+    )
+    rows = [
+        [
+            each["name"],
+            each["tokens"],
+            each["cut_rate"],
+            wording.STOPS[each["stop"]],
+            "no" if index else "yes",
+        ]
+        for index, each in enumerate(attempts)
+    ]
+    yield Table("attempts", [*columns, Column("stop", "Stopped as"), Column("kept", "Kept")], rows)
+
+
+def _frames(details: Figures) -> Iterator[Block]:
+    counts = [details["frames_available"], *(details["tokens_needed"][when] for when in ("before", "after"))]
+    last = len(counts[0]) - 1
+    columns = [
+        Column("number", "Number"),
+        Column("words_with_frames", "Words with so many frames", "count"),
+        Column("words_with_tokens_before", "With so many tokens before", "count"),
+        Column("words_with_tokens_after", "After", "count"),
+    ]
+    rows = [
+        [f"{number}{' or more' * (number == last)}", *row]
+        for number, row in enumerate(zip(*counts, strict=True))
+    ]
+    yield Figure(
+        histogram_chart(*counts),
+        "Words of `eval` that pass the filters. The further the tokens lie to the left of the frames, the "
+        "fewer words are cut. A word with no frame is cut by any vocabulary.",
+        Table("frames", columns, rows, "Words of `eval` by their frames and their tokens", "folded"),
+    )
+
+
+def _most_cut(details: Figures) -> Iterator[Block]:
+    columns = [
+        Column("word", "Word", "word"),
+        Column("count", "Spoken", "count"),
+        Column("cut_before", "Cut before", "count"),
+        Column("cut_after", "Cut after", "count"),
+        Column("tokens_before", "Tokens before", "tokens"),
+        Column("tokens_after", "Tokens after", "tokens"),
+    ]
+    for when, caption in (("before", "Cut most often before."), ("after", "Still cut most often.")):
+        rows = [[entry[column.key] for column in columns] for entry in details["most_cut"][when]]
+        yield Table(f"most_cut_{when}", columns, rows, caption) if rows else Text(f"No word is cut {when}.")
+
+
+def _examples(code: str, figures: Figures, details: Figures, frame_ms: int) -> Iterator[Block]:
+    if details["examples"]:
+        yield Text(
+            "The first stretches of `eval` with a cut before, mended or not, as a trainer places them."
+        )
+        yield examples_figure(details["examples"], code, frame_ms)
+    elif figures["timing"] == "measured":
+        yield Text("None: no stretch that was saved has a cut, or the timings came as a table of words.")
+    else:
+        yield Text("None: estimated timings have no real speech to show.")
+
+
+def _added(figures: Figures, details: Figures | None) -> Iterator[Block]:
+    tiers, rare = figures["tiers"], figures["rare_token_share"]
+    yield Text(
+        f"{counted(tiers['characters'], 'standard character')}, {counted(tiers['words'], 'whole word')} and "
+        f"{counted(tiers['subwords'], 'subword')}."
+        + f" Training uses {rate(rare)} of the words and subwords under ten times." * (rare is not None)
+        + " The tokenizer's `vocab.tsv` lists every token."
+    )
+    if details and details["added"]:
+        columns = [
+            Column("token", "Token", "tokens"),
+            Column("count", "Uses", "count"),
+            Column("origin", "Kind"),
+        ]
+        rows = [[[entry["token"]], entry["count"], entry["origin"]] for entry in details["added"]]
+        yield Table("added", columns, rows, "The commonest, with their uses in training.", "cloud")
+
+
+def _dropped(figures: Figures, summary: Figures) -> Iterator[Block]:
+    meanings = wording.drop_meanings(summary)
+    columns = [Column("reason", "What"), Column("count", "Count", "count"), Column("meaning", "Why")]
+    rows = [[spaced(reason), count, meanings.get(reason)] for reason, count in figures["dropped"].items()]
+    yield Table("dropped", columns, rows, "In all splits.") if rows else Text("Nothing was dropped.")
+    if figures["warnings"]:
+        yield Text("Warnings:")
+        yield Items(figures["warnings"])
+
+
+def _sources(code: str, summary: Figures) -> str:
+    named = (
+        f"{source['name']} ({source['role']}{', non-commercial' * source['noncommercial']})"
+        for source in summary["sources"]
+        if code in source["languages"]
+    )
+    return ", ".join(dict.fromkeys(named))
+
+
+def language_page(code: str, summary: Figures, details: Figures | None) -> Page:
+    figures, raw = summary["languages"][code], summary["objective"] == "raw"
+    about = f"Script {figures['script']}, {figures['timing']} timings. Sources: {_sources(code, summary)}."
+    sections = [
+        Section("result", "Result", [*_result(figures)], half=True),
+        Section("stages", "Cut rate by stage", [*_stages(figures, summary)], half=True),
+        Section("growth", "Cut rate against tokens added", [*_growth(figures, raw)], half=True),
+    ]
+    if details:
+        sections += [
+            Section("frames", "Frames available against tokens needed", [*_frames(details)], half=True),
+            Section(
+                "examples", "On the frame grid", [*_examples(code, figures, details, summary["frame_ms"])]
+            ),
+            Section("most_cut", "The words cut most often", [*_most_cut(details)]),
+        ]
+    sections += [
+        Section("added", "Tokens added", [*_added(figures, details)]),
+        Section("dropped", "What the filters dropped", [*_dropped(figures, summary)]),
+    ]
+    lead: list[Block] = [Text(about), *_notices(figures, raw), _tiles(figures, raw)]
+    labels = {"timing": figures["timing"], "stand_in": summary["stand_in"]}
+    return Page(f"{figures['name']} ({code})", lead, sections, code, labels)

@@ -1,0 +1,146 @@
+"""The commented config and manifest that `init` writes."""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from duplex_vocab import config
+from duplex_vocab.corpora import manifest
+from duplex_vocab.corpora.formats import FORMATS
+from duplex_vocab.errors import InputError
+from duplex_vocab.measure.table_file import is_table_file
+from duplex_vocab.settings import Settings
+from duplex_vocab.store import atomic_file
+from duplex_vocab.text.languages import Language
+
+# Shown for the keys that are unset by default, as TOML has no empty value.
+_EXAMPLES = {
+    "budget": 20000,
+    "loss_limit": 1.61,
+    "extends": "open",
+    "revision": "main",
+    "limits": "limits.json",
+}
+_ROLES = {
+    "timings": "words with their times",
+    "speech": "audio with transcripts, which Whisper aligns (needs the `align` extra)",
+    "text": "spoken text or word counts; a language with only text gets estimated timings",
+    "table": "a word table of `duplex-vocab table`",
+}
+
+
+class OwnFiles(NamedTuple):
+    language: Language
+    role: str
+    paths: list[Path]
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, 108, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+
+
+def _assignment(key: str, value: Any) -> str:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        value = table
+    return f"{key} = {tomlkit.item(value).as_string()}"
+
+
+def _keys(settings: Settings, chosen: Mapping[str, Any]) -> Iterator[str]:
+    """Each key under its description, then each table. All but the chosen keys are comments."""
+    fields = type(settings).model_fields
+    tables = {key: value for key in fields if isinstance(value := getattr(settings, key), Settings)}
+    for key in [*chosen, *(key for key in fields if key not in chosen and key not in tables)]:
+        default = getattr(settings, key)
+        yield from _comment((fields[key].description or "") + " Unset by default." * (default is None))
+        if key in chosen:
+            yield _assignment(key, chosen[key])
+        else:
+            yield "#" + _assignment(key, _EXAMPLES.get(key, "") if default is None else default)
+        yield ""
+    for key, table in tables.items():
+        yield f"[{key}]"
+        yield from _keys(table, {})
+
+
+def config_text(manifest_name: str, languages: Sequence[Language]) -> str:
+    chosen = {
+        "format_version": config.FORMAT_VERSION,
+        "manifests": [manifest_name],
+        "languages": [language.code for language in languages],
+    }
+    opening = _comment(
+        "A duplex-vocab config. A key behind # shows its default: remove the # to change it. "
+        'Add "open" to `manifests` for open corpora in these languages and many others.'
+    )
+    return "\n".join([*opening, "", *_keys(config.Config(), chosen)])
+
+
+def _reference(path: Path, folder: Path) -> str:
+    """A path that was given relative stays so, and the folder can move."""
+    return (
+        path.as_posix()
+        if path.is_absolute()
+        else Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    )
+
+
+def _source_lines(files: OwnFiles, folder: Path) -> Iterator[str]:
+    by_role: dict[str, list[str]] = {}
+    for path in files.paths:
+        by_role.setdefault("table" if is_table_file(path) else files.role, []).append(
+            _reference(path, folder)
+        )
+    for role, references in by_role.items():
+        yield from ["", *_comment(f"{files.language.name}: {_ROLES[role]}."), "[[sources]]"]
+        values = {"language": files.language.code, "role": role, "files": references}
+        yield from (_assignment(*each) for each in values.items())
+
+
+def manifest_text(name: str, files: Sequence[OwnFiles], folder: Path) -> str:
+    lines = [
+        "# A duplex-vocab manifest: where a corpus lies, and on what terms. One manifest a licence.",
+        _assignment("format_version", manifest.FORMAT_VERSION),
+        _assignment("name", re.sub(r"[^\w.-]+", "-", name).strip(".-") or "own"),
+        "",
+        "# The report and the model card repeat these.",
+        *map(_assignment, ("licence", "credit", "url", "noncommercial"), ("not stated", "", "", False)),
+        "",
+        "# Each source is one language in one role:",
+        *(f"#   {role}: {meaning}" for role, meaning in _ROLES.items()),
+        "# `files` holds files, folders and patterns with *, relative to this manifest.",
+        "# A source may also have:",
+        "#   reference = true, to be measured and never grown on",
+        '#   options = { unit = "ms", columns = { word = "token", start = "onset" } }, for tables',
+        "#   format, where its files are not recognised:",
+        *(
+            line.replace("# ", "#     ", 1)
+            for role, names in FORMATS.items()
+            for line in _comment(f"{role}: {', '.join(names)}")
+        ),
+    ]
+    return "\n".join([*lines, *(line for each in files for line in _source_lines(each, folder)), ""])
+
+
+def write_starter(path: Path, files: Sequence[OwnFiles]) -> Path:
+    """Write the config at `path` and the manifest beside it, and give the manifest's path."""
+    beside = path.with_suffix(".manifest.toml")
+    languages = list(dict.fromkeys(each.language for each in files))
+    texts = {beside: manifest_text(path.stem, files, path.parent), path: config_text(beside.name, languages)}
+    for target in reversed(texts):
+        if target.exists() or target.is_symlink():
+            raise InputError("This file exists already", "Give another name, or remove it.", target)
+    try:
+        contents = {target: text.encode() for target, text in texts.items()}
+    except UnicodeError:
+        raise InputError("A path is not UTF-8, which TOML requires", "Rename the file or folder.") from None
+    for target, content in contents.items():
+        with atomic_file(target) as partial:
+            partial.write_bytes(content)
+    return beside
