@@ -30,6 +30,7 @@ def test_every_character_agrees_in_each_form(bare, spiece):
     [
         "e\u0323\u0302",  # Vietnamese
         "o\u031b\u0341",  # with the old tone mark
+        "a\u0340",
         "o\u0329\u0300",  # Yoruba
         "a\u0331\u0301",
         "α\u0314\u0301\u0345",  # polytonic Greek

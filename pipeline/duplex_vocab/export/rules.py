@@ -23,6 +23,7 @@ def _characters(ranges: str) -> str:
 
 # The accents that compose with a letter, and those that orthographies stack on them.
 _ACCENTS = _characters("300-30D 30F 311 313-315 31B 323-329 32D-332 340-345 358")
+_OLD_TONE_MARKS = {0x300: 0x340, 0x301: 0x341}
 # Marks that meet on one letter, and the longest run of them that is covered in every order.
 _MARK_GROUPS = (
     (_characters("300-34E 350-362"), 2),
@@ -87,6 +88,8 @@ def _clusters() -> set[str]:
             clusters.add(unicodedata.normalize("NFD", decomposed + mark))
             if len(decomposed) == 2:
                 clusters.update(_spellings(decomposed + mark))
+    # Vietnamese keyboards once wrote the grave and acute as characters of their own.
+    clusters |= {cluster.translate(_OLD_TONE_MARKS) for cluster in clusters if cluster[0] < "\u0250"}
     for marks, longest in _MARK_GROUPS:
         for length in range(2, longest + 1):
             clusters.update(map("".join, product(marks, repeat=length)))
