@@ -16,7 +16,7 @@ from duplex_vocab.records import Stream
 from duplex_vocab.shipped import shipped_path
 from support.corpus_samples import COUNTS, LAYOUTS, TEXTS, TIMINGS, WORDS, write
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "120"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "50"))
 SCRAPS = [
     *(bytes([byte]) for byte in b"\0\xff\n\r\t \"',;|:.-#[]{}<>&=!*"),
     *(

@@ -92,7 +92,11 @@ def test_a_folder_pairs_audio_with_its_best_transcript(tmp_path):
 )
 def test_stm_gives_each_speaker_a_channel(tmp_path, labels, channels):
     write(tmp_path, "a.wav", LOW)
-    write(tmp_path, "a.stm", f";; note\na {labels[0]} Ann 0 1 hallo\na {labels[1]} Bob 0.5 1 ja\n")
+    write(
+        tmp_path,
+        "a.stm",
+        f";; note\na {labels[0]} Ann 0 1 hallo\na {labels[1]} Bob 0.5 1 ja\nb {labels[0]} Cy 0 1 so",
+    )
     (recording,) = read_speech(tmp_path)
     assert [(s.speaker, s.channel) for s in recording.segments] == list(
         zip(["Ann", "Bob"], channels, strict=True)

@@ -95,6 +95,7 @@ def test_a_malformed_line_is_named(read, line, position):
         "word;start;end\n" + each("{w};{S:,};{E:,}").replace(";1,", ";1.").replace(";2,", ";2."),
         "word,start,end\n" + each('"{w}","{S:,}","{E:,}"'),
         "word|start_time|end_time\n" + each("{w}|00:00:0{s}|00:00:0{e}"),
+        "word,start,end,speaker\n" + each('"{w}",{s},{e},A').replace(",A", ", A", 1) + "\nTotal,5.95,7.515,",
         "tmin tier text tmax\n" + each("{s} words {w} {e}"),
         "word\tstart\tend\n" + each("{w}\t{s}s\t{e}s\nword\tstart\tend"),
     ],
@@ -137,6 +138,13 @@ def test_columns_and_unit_from_the_command_line(tmp_path, columns):
     assert stream.words == [("ja", 0.5, 0.78)]
     with pytest.raises(InputError, match="'strat' for --column"):
         reading_options(parser.parse_args(["--column=strat=1"]), None)
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,"])
+def test_thousands_are_told_from_decimals_by_the_rest_of_the_column(read, marks):
+    rows = "so;998.5;999.25\nja;999.25;1,000\ntotal;1,000.125;1,001".translate(str.maketrans(",.", marks))
+    words = [("so", 998.5, 999.25), ("ja", 999.25, 1000), ("total", 1000.125, 1001)]
+    assert read(f"word;start;end\n{rows}")[0].words == words
 
 
 def test_speakers_and_recordings_get_their_own_streams_and_drops_are_counted(read):

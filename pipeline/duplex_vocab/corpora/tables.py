@@ -1,17 +1,20 @@
 """Tables: CSV, TSV and their kin as spreadsheets save them, and Parquet."""
 
 import csv
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
 from duplex_vocab.corpora import parquet
-from duplex_vocab.corpora.inputs import InputFile, shown
+from duplex_vocab.corpora.inputs import InputFile, Reading, shown
 from duplex_vocab.corpora.options import ColumnRole, Unit
-from duplex_vocab.text.normalize import nfc
+from duplex_vocab.corpora.times import parse_time
+from duplex_vocab.tally import Tally
 
 # Each role's usual names, the likeliest first.
 Names = Mapping[ColumnRole, Sequence[str]]
@@ -19,6 +22,7 @@ Names = Mapping[ColumnRole, Sequence[str]]
 DELIMITERS = ("\t", ",", ";", "|", None)
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _TITLE_ROWS = 20
+_TOTALS = ("total", "totals", "grand total", "sum")
 _UNIT = regex.compile(
     r"(?:[\s_.(\[-]+(?:in[\s_])?|(?<=[a-z])(?=[A-Z]))((?i:ms|msecs?|millis(?:econds)?|s|secs?|seconds))[)\]]?$"
 )
@@ -43,7 +47,31 @@ class Table:
         """Each row's line number and cells; every chosen column is there."""
         if self.file.is_parquet:
             return self._parquet_rows()
-        return self._checked(_cells(self.file, self.delimiter, self.skipped))
+        return self._without_total(self._checked(_cells(self.file, self.delimiter, self.skipped)))
+
+    def _without_total(self, rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+        """A spreadsheet's last row may add up the others. "Total" is also a word, so the sum is checked."""
+        if (last := next(rows, None)) is None:
+            return
+        for row in rows:
+            yield last
+            last = row
+        if any(cell.strip(" :").lower() in _TOTALS for cell in last[1]) and self._adds_up():
+            self.file.tally.drop("total_rows")
+        else:
+            yield last
+
+    def _adds_up(self) -> bool:
+        if (column := self.columns.get("start") or self.columns.get("count")) is None:
+            return False
+        again = replace(self.file, reading=Reading(self.file.options, Tally(), 1))
+        again.charset = self.file.charset
+        rows = replace(self, file=again)._checked(_cells(again, self.delimiter, self.skipped))
+        try:
+            values = [parse_time(cells[column[0]]) or 0 for _, cells in rows]
+        except ValueError:
+            return False
+        return len(values) > 3 and math.isclose(sum(values), 2 * values[-1], rel_tol=1e-6)
 
     def _parquet_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
         wanted = sorted({self.header[index] for indexes in self.columns.values() for index in indexes})
@@ -52,11 +80,13 @@ class Table:
 
     def _checked(self, rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
         needed = 1 + max(index for indexes in self.columns.values() for index in indexes)
-        width = len(self.header)
+        header, width = self.header, len(self.header)
         for number, cells in rows:
-            if cells == self.header or not "".join(cells).strip():
+            if len(cells) == width and cells[0].strip() and cells != header:
+                yield number, cells
+            elif cells == header or not "".join(cells).strip():
                 continue
-            if len(cells) < needed or (width and len(cells) > width and "".join(cells[width:]).strip()):
+            elif len(cells) < needed or (width and len(cells) > width and "".join(cells[width:]).strip()):
                 self.file.skip(
                     f"The row has {len(cells)} cell(s), not {width or needed}: {shown(cells)}",
                     "Mend or remove it. A cell that holds the separator needs double quotes.",
@@ -68,7 +98,7 @@ class Table:
 
 def stated_unit(name: str) -> Unit | None:
     """The unit that a column's name states, as in `start_ms`."""
-    stated = _UNIT.search(name.strip()[:200])
+    stated = _UNIT.search(normalize("NFKC", name.strip()[:200]))
     return ("ms" if stated[1].lower().startswith("m") else "s") if stated else None
 
 
@@ -87,7 +117,10 @@ def _cells(file: InputFile, delimiter: str | None, skipped: int) -> Iterator[tup
     for _ in range(skipped):
         next(lines, None)
     for number, line in lines:
-        if delimiter not in (",", ";") or '"' not in line:
+        if '"' not in line:
+            yield number, line.split(delimiter)
+            continue
+        if delimiter not in (",", ";"):
             yield number, split_row(line, delimiter)
             continue
         try:
@@ -113,13 +146,13 @@ def _continued(first: str, lines: Iterator[tuple[int, str]]) -> Iterator[str]:
 
 
 def _key(name: str) -> str:
-    return regex.sub(r"[\W_]", "", nfc(name).lower())
+    return regex.sub(r"[\W_]", "", normalize("NFKC", name).lower())
 
 
 def match_columns(header: list[str], names: Names, file: InputFile) -> dict[ColumnRole, list[int]] | None:
     """The columns of each role; None if one that the user named is absent."""
     keys = [_key(name) for name in header]
-    unitless = [_key(_UNIT.sub("", name.strip()[:200])) for name in header]
+    unitless = [_key(_UNIT.sub("", normalize("NFKC", name.strip()[:200]))) for name in header]
     columns: dict[ColumnRole, list[int]] = {}
     for role, usual in names.items():
         if chosen := file.options.columns_for(role):

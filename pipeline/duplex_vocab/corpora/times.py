@@ -17,35 +17,46 @@ def clock_seconds(clock: str) -> float:
 
 
 def parse_time(value: object, thousands: str = "") -> float | None:
-    """None for an empty value; ValueError for one that is not a time. A comma is a decimal mark."""
+    """None for an empty value; ValueError for one that is not a time.
+
+    A comma is a decimal mark, unless it is the column's mark of `thousands` and stands where one would.
+    """
+    if isinstance(value, str):
+        if "_" not in value and not (thousands and thousands in value):
+            try:
+                return float(value)
+            except ValueError:
+                pass
+        return _spelled(value.strip().removesuffix("s").strip(), thousands)
     if type(value) is float or value is None:
         return value
-    if isinstance(value, timedelta):
-        return value.total_seconds()
     if type(value) is int or isinstance(value, Decimal):
         return float(value)
-    if not isinstance(value, str) or "_" in value:
-        raise ValueError
-    text = value.replace(thousands, "") if thousands else value
-    try:
-        return float(text)
-    except ValueError:
-        text = text.strip().removesuffix("s").strip()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    raise ValueError
+
+
+def _spelled(text: str, thousands: str) -> float | None:
     if not text:
         return None
     if _CLOCK.fullmatch(text):
         return clock_seconds(text)
-    if (grouped := _GROUPED.match(text)) and (
-        grouped.end() < len(text) or grouped[1] not in ",." or text.count(grouped[1]) > 1
-    ):
-        text = grouped[0].replace(grouped[1], "") + text[grouped.end() :]
-    return float(text.replace(",", "."))
+    if grouped := _GROUPED.match(text):
+        mark, rest = grouped[1], text[grouped.end() :]
+        could_be_decimal = mark in ",." and mark != thousands and text.count(mark) == 1 and not rest
+        if not could_be_decimal and not rest[:1].isdigit():
+            text = grouped[0].replace(mark, "") + rest
+    return float(text.replace(",", ".").replace("_", "?"))
 
 
 def thousands_mark(values: Iterable[object], in_milliseconds: bool) -> str:
-    """The mark in `1,234` or `1.234` if a column's other values show that it groups thousands."""
+    """The mark that groups thousands in a column that starts with these values, where they show it."""
     texts = [value.strip() for value in values if isinstance(value, str)]
     largest_bare = max((int(text) for text in texts if text.isdecimal() and len(text) < 10), default=0)
+    for mark, other in (".,", ",."):
+        if any(regex.fullmatch(rf"\d+[{mark}]\d+", text) and not _GROUPED.fullmatch(text) for text in texts):
+            return other  # this mark is plainly the decimal one
     for mark in ",.":
         marked = [text for text in texts if mark in text]
         if marked and largest_bare < 1000 and all(_GROUPED.fullmatch(text) for text in marked):

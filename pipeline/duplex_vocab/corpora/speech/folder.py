@@ -8,7 +8,7 @@ import regex
 
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader
 from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.subtitles import SUBTITLE_SUFFIXES, read_segments
+from duplex_vocab.corpora.subtitles import SUBTITLE_SUFFIXES, read_segments, stm_turns
 from duplex_vocab.errors import InputError
 from duplex_vocab.records import Recording, Segment
 from duplex_vocab.text.languages import find_language
@@ -74,6 +74,14 @@ def _transcripts(files: list[InputFile], audio: dict[str, InputFile]) -> dict[st
 
 
 def _segments(file: InputFile) -> list[Segment]:
+    if file.suffix == ".stm":
+        turns = list(stm_turns(file))
+        # One STM file can cover a whole corpus.
+        if len({recording for recording, _ in turns}) > 1:
+            own = [turn for turn in turns if turn[0] == file.plain_name.stem]
+            file.tally.drop("segments_of_another_recording", len(turns) - len(own))
+            turns = own
+        return [segment for _, segment in turns]
     if file.suffix in SUBTITLE_SUFFIXES:
         return read_segments(file)
     # TIMIT and its kin put the first and last sample before the sentence.

@@ -13,7 +13,7 @@ _ROW = regex.compile(r"([0-9]+)\t([^\t]+\.wav)\t([^\t]*)\t[^\t]*\t[^\t]*\t([0-9]
 
 
 def recognises(file: InputFile) -> bool:
-    return bool(file.head) and _ROW.fullmatch(file.head[0]) is not None
+    return any(map(_ROW.fullmatch, file.head[:3]))
 
 
 def clips(file: InputFile) -> Iterator[tuple[str, TextLine]]:

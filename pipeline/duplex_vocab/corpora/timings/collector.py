@@ -15,9 +15,12 @@ from duplex_vocab.corpora.times import parse_time
 from duplex_vocab.records import Stream
 from duplex_vocab.text.cldr import cldr_table
 from duplex_vocab.text.languages import find_language
+from duplex_vocab.text.normalize import nfc
 
 # The median length of a word, in the file's numbers, that shows its unit. Speech has 0.1 to 0.6 s.
 _SECONDS_BELOW, _MILLISECONDS_BETWEEN = 8, (70, 1200)
+
+_Columns = tuple[list[str], "array[float]", "array[float]"]
 
 
 class Collector:
@@ -26,7 +29,8 @@ class Collector:
     def __init__(self, file: InputFile, unit: Unit | None = "s") -> None:
         self._file, self._unit = file, file.options.unit or unit
         # Speakers and recordings may take turns, so a file is held whole, at 24 bytes a word.
-        self._streams: dict[tuple[Any, Any, Any], tuple[list[str], array[float], array[float]]] = {}
+        self._streams: dict[tuple[str, ...], _Columns] = {}
+        self._as_spelled: dict[tuple[Any, ...], _Columns] = {}
         self._cleaned: dict[str, str] = {}
         self._untimed = 0
         self.thousands = ""
@@ -60,7 +64,7 @@ class Collector:
                 offset = round(onset + length, 6)
             if not 0 <= onset <= limits.SECONDS or not (offset is None or 0 <= offset <= limits.SECONDS):
                 raise ValueError
-            columns = self._streams.get(key := (recording, speaker, language))
+            columns = self._as_spelled.get(key := (recording, speaker, language))
         except (ValueError, OverflowError):
             times = f"{shown(start)} and {shown(end if duration is None else duration)}"
             mend = "Give times as numbers from 0, counted from the start of the recording."
@@ -70,7 +74,8 @@ class Collector:
                 f"The speaker or recording of {shown(word)} is not a name", "Make it a string.", line
             )
         if columns is None:
-            columns = self._streams[key] = ([], array("d"), array("d"))
+            labels = tuple("" if label is None else nfc(str(label).strip()) for label in key)
+            columns = self._as_spelled[key] = self._streams.setdefault(labels, ([], array("d"), array("d")))
         columns[0].append(word)
         columns[1].append(onset)
         columns[2].append(math.nan if offset is None else offset)
@@ -99,15 +104,12 @@ class Collector:
             words = list(
                 zip(texts, (onsets / per_second).tolist(), (offsets / per_second).tolist(), strict=True)
             )
-            name = file.recording if recording in (None, "") else str(recording)
-            yield Stream(
-                name, self._language(language), words, None if speaker in (None, "") else str(speaker)
-            )
+            yield Stream(recording or file.recording, self._language(language), words, speaker or None)
 
-    def _language(self, said: Any) -> str:
+    def _language(self, said: str) -> str:
         """Tools name a language by its code or in English; what is neither is left to the user."""
         given = self._file.language
-        if not isinstance(said, str) or said == given.partition("-")[0]:
+        if not said or said == given.partition("-")[0]:
             return given
         by_name = (code for code, name in cldr_table()["names"].items() if name.lower() == said.lower())
         found = find_language(said) or find_language(next(by_name, ""))

@@ -22,7 +22,7 @@ _VERSION_KEY = b"duplex_vocab.timings"
 _LABELS, _NUMBERS = ("recording", "speaker", "language", "model", "method"), ("loss", "loss_limit")
 _KEYS = frozenset((*_LABELS, *_NUMBERS, "words"))
 _EXAMPLE = 'Write each stream as {"recording": "a1", "language": "ko", "words": [["네", 0.95, 1.35]]}.'
-_WORDS_PER_ROW_GROUP = 200_000
+_WORDS_PER_ROW_GROUP, _STREAMS_PER_BATCH = 200_000, 64
 
 
 def recognises(file: InputFile) -> bool:
@@ -130,8 +130,7 @@ def _parquet_records(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
         if not set(wanted) <= set(names):
             raise file.fault('There is no column "words" of lists of (text, start, end)', "Add one.")
         number = 0
-        per_row = opened.metadata.num_rows / max(1, sum(_values(opened.metadata)))
-        for batch in opened.iter_batches(max(1, int(per_row * _WORDS_PER_ROW_GROUP)), use_threads=False):
+        for batch in opened.iter_batches(_STREAMS_PER_BATCH, use_threads=False):
             column = batch.column("words")
             flat = dict(zip(names, column.flatten().flatten(), strict=True))
             words = zip(*(flat[name].to_numpy(zero_copy_only=False).tolist() for name in wanted), strict=True)
@@ -140,13 +139,6 @@ def _parquet_records(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
                 number += 1
                 extra = orjson.loads(record.pop("extra") or "{}") if _has_extra(schema, record) else {}
                 yield number, extra | record | {"words": list(islice(words, length or 0))}
-
-
-def _values(metadata: Any) -> Iterator[int]:
-    """The number of words in each row group."""
-    for index in range(metadata.num_row_groups):
-        group = metadata.row_group(index)
-        yield max(group.column(column).num_values for column in range(group.num_columns))
 
 
 def _has_extra(schema: Any, record: dict[str, Any]) -> bool:
