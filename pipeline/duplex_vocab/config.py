@@ -42,6 +42,8 @@ class Config(GrowthSettings):
     """The languages to build. Empty, every language of the manifests."""
     allow_noncommercial: bool = True
     """Whether to use sources whose licence forbids commercial use."""
+    always_use_written: bool = False
+    """Use sources marked `written` even for a language that has spoken text."""
     max_corrupt_share: float = Field(0.01, ge=0, le=1)
     """A source's corrupt lines or clips are skipped and counted up to this share."""
     budget_goal: BudgetGoal = "mean"

@@ -20,7 +20,7 @@ from duplex_vocab.stages.details import language_details
 from duplex_vocab.stages.drift import changed_words, other_words
 from duplex_vocab.stages.export import publish
 from duplex_vocab.stages.figures import language_figures
-from duplex_vocab.stages.summary import grown_tokens, heading, tier_counts, write_report_folder
+from duplex_vocab.stages.summary import caveats, grown_tokens, heading, tier_counts, write_report_folder
 from duplex_vocab.store import file_sha256
 from duplex_vocab.tally import Tally, log
 from duplex_vocab.text.normalize import is_word
@@ -113,7 +113,7 @@ def extend(
             "settings": {
                 key: settings[key] for key in settings if key not in ("manifests", "base", "align", "prune")
             },
-            "stand_in": vocabulary.stand_in,
+            **caveats(vocabulary.stand_in, {code: figures}),
             "size": len(vocabulary.tokens),
             "head_rows": vocabulary.head_rows,
             "blocks": {name: list(span) for name, span in vocabulary.blocks.items()},

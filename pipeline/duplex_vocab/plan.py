@@ -28,6 +28,8 @@ def plan_lines(build: Build, until: str) -> Iterator[str]:
         for source in build.sources
         if not (source.written or source.reference or source.optional)
     }
+    if build.config.always_use_written:
+        spoken.clear()
     donor = next((source for source in donors if is_at_hand(source)), donors[0])
     sources = [
         model,
@@ -39,7 +41,7 @@ def plan_lines(build: Build, until: str) -> Iterator[str]:
     for source in sources:
         states = Counter(file.state for file in plans[source])
         state = ", ".join(name if len(states) == 1 else f"{count} {name}" for name, count in states.items())
-        state += " (optional)" * source.optional + " (only without spoken text)" * source.written
+        state += " (optional)" * source.optional + " (written text)" * source.written
         rows.append(
             [
                 source.name,

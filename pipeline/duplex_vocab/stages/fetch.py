@@ -118,7 +118,7 @@ def fetch_inputs(config: Config, sources: list[Source], tally: Tally, offline: b
     corpora: list[Corpus] = []
     spoken: set[str | None] = set()
     for source in tqdm(sorted(sources, key=lambda each: each.written), "fetch", leave=False, disable=None):
-        if source.written and source.language in spoken:
+        if source.written and source.language in spoken and not config.always_use_written:
             continue
         try:
             corpus = _fetch(source, offline)

@@ -10,14 +10,13 @@ from pathlib import Path
 from duplex_vocab.config import Config
 from duplex_vocab.corpora.read import read_source, read_timings, read_transcripts
 from duplex_vocab.errors import InputError
-from duplex_vocab.measure.estimate import FIT_PATH
+from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.prepare import Material, prepare, timed_table
 from duplex_vocab.measure.table_file import TableFile, read_table_file
 from duplex_vocab.records import Stream, TextLine
 from duplex_vocab.stages.fetch import Corpus
 from duplex_vocab.stages.runner import Job, Runner
 from duplex_vocab.stages.snapshot import load_facts
-from duplex_vocab.store import file_sha256
 from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 
@@ -78,7 +77,8 @@ def _write_reference(corpus: Corpus, config: Config, folder: Path) -> None:
 
 def prepare_languages(corpora: list[Corpus], config: Config, runner: Runner, tally: Tally) -> Languages:
     settings = [each.model_dump() for each in (config.rule, config.splits, config.timings)]
-    causes = [VERSION, settings, config.max_corrupt_share, file_sha256(FIT_PATH)]
+    fit = shipped_fit().model_dump(exclude={"credit", "error_factors"})
+    causes = [VERSION, settings, config.max_corrupt_share, fit]
     by_language: dict[str, list[Corpus]] = defaultdict(list)
     for corpus in sorted(corpora, key=lambda each: (str(each.source.language), each.source.name)):
         if not corpus.source.reference:

@@ -9,6 +9,7 @@ from typing import Any
 from duplex_vocab import report
 from duplex_vocab.config import Config
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.prepare import Prepared
 from duplex_vocab.measure.summary import measure_table
 from duplex_vocab.measure.table import WordTable
@@ -20,7 +21,7 @@ from duplex_vocab.stages.grow import load_growth
 from duplex_vocab.stages.prepare import Languages
 from duplex_vocab.stages.runner import Job, Runner
 from duplex_vocab.stages.snapshot import load_facts, load_tokens
-from duplex_vocab.stages.summary import grown_tokens, heading, tier_counts, write_report_folder
+from duplex_vocab.stages.summary import caveats, grown_tokens, heading, tier_counts, write_report_folder
 from duplex_vocab.store import content_hash, read_json, write_json
 from duplex_vocab.vocab.growth import Growth, pieces_of
 from duplex_vocab.vocab.lattice_encoder import LatticeEncoder
@@ -76,7 +77,11 @@ class _Measurement:
             else {name: content_hash(path) for name, path in each.items()}
             for key, each in folders.items()
         }
-        return Job(f"measure-{self.code}", [VERSION, hashes, self.config.growth.model_dump()], self.write)
+        return Job(
+            f"measure-{self.code}",
+            [VERSION, hashes, self.config.growth.model_dump(), shipped_fit().error_factors],
+            self.write,
+        )
 
     def write(self, folder: Path) -> None:
         code, stages, config = self.code, self.stages, self.config
@@ -157,9 +162,10 @@ class Report:
         layout = read_json(self.stages["export"] / "tokenizer_config.json") if "export" in self.stages else {}
         tokens = load_tokens(_latest_tokens(self.stages))
         characters = facts.get("characters", {"standard": 0, "spelling": 0})
+        languages = {code: read_json(folder / "figures.json") for code, folder in measured.items()}
         grown_spelling = sum(token.origin == "character" and not token.languages for token in tokens)
         return self._context() | {
-            "stand_in": facts["base"].pop("stand_in"),
+            **caveats(facts["base"].pop("stand_in"), languages),
             "size": len(tokens),
             "head_rows": layout.get("head_rows"),
             "blocks": layout.get("blocks"),
@@ -171,7 +177,7 @@ class Report:
             "pruning": {key: facts["prune"][key] for key in ("removed", "kept_unused")}
             if "prune" in facts
             else None,
-            "languages": {code: read_json(folder / "figures.json") for code, folder in measured.items()},
+            "languages": languages,
         }
 
     def _write(self, measured: dict[str, Path], folder: Path) -> None:

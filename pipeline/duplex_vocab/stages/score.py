@@ -21,7 +21,7 @@ def _load_speech(prepared: dict[str, Path], grown: Path, config: Config) -> dict
     speech = {}
     for code, folder in prepared.items():
         evidence = config.evidence(Prepared.load(folder))
-        text = training_text(evidence.prepared, config.encoding, config.scores.size_exponent)
+        text = training_text(evidence, config.scores.size_exponent)
         # A budget is spent already, so a repair may only restore pruned tokens.
         reserve = load_growth(grown, code).reserve if config.budget is None else []
         speech[evidence.language] = Speech(text, Goal(evidence.select, evidence.target), reserve)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from duplex_vocab.config import Config
+from duplex_vocab.measure.estimate import shipped_fit
+from duplex_vocab.report.console import STAND_IN_WARNING
 from duplex_vocab.store import write_json
 from duplex_vocab.vocab.vocabulary import Token
 
@@ -38,6 +40,16 @@ def heading(kind: str, name: str, config: Config) -> dict[str, Any]:
             package: version(package) for package in ("duplex-vocab", "tokenizers", "sentencepiece")
         },
         **config.model_dump(include={"method", "objective", "encoding", "frame_ms", "budget"}),
+    }
+
+
+def caveats(stand_in: bool, languages: dict[str, Any]) -> dict[str, Any]:
+    """What a reader must know before trusting the tokenizer or its figures."""
+    estimated = any(each["timing"] != "measured" for each in languages.values())
+    return {
+        "stand_in": stand_in,
+        "stand_in_warning": STAND_IN_WARNING if stand_in else None,
+        "borrowed_from": shipped_fit().credit if estimated else None,
     }
 
 

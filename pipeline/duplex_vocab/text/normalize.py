@@ -19,10 +19,17 @@ def is_word(text: str) -> bool:
     return _LETTER_OR_DIGIT.search(text) is not None
 
 
+def _matched(pattern: regex.Pattern[str], word: str) -> str:
+    match = pattern.match(word)
+    return match[0] if match else ""
+
+
+def leading_punctuation(word: str) -> str:
+    return "" if word[:1].isalnum() else _matched(_LEADING_PUNCTUATION, word)
+
+
 def strip_punctuation(word: str) -> str:
     """The word without punctuation at either end."""
     if word[:1].isalnum() and word[-1:].isalnum():
         return word
-    leading, trailing = _LEADING_PUNCTUATION.match(word), _TRAILING_PUNCTUATION.match(word)
-    assert leading and trailing  # both patterns match the empty string
-    return word[leading.end() : trailing.start()]
+    return word[len(leading_punctuation(word)) : len(word) - len(_matched(_TRAILING_PUNCTUATION, word))]

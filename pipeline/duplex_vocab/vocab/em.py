@@ -7,10 +7,10 @@ import numpy as np
 from numba import njit
 
 from duplex_vocab.measure.cuts import CutCounter
-from duplex_vocab.measure.prepare import Prepared
-from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.table import Array
+from duplex_vocab.text.normalize import leading_punctuation
 from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.vocab.evidence import Evidence
 from duplex_vocab.vocab.lattice import Segmentation, marked
 from duplex_vocab.vocab.trie import NONE, Texts, Trie, step
 
@@ -31,22 +31,21 @@ class TrainingText(NamedTuple):
         return Segmentation(self.texts, trie, scores).uses(self.counts, len(trie)).astype(np.int64)
 
 
-def training_text(prepared: Prepared, encoding: Encoding, size_exponent: float = 0) -> TrainingText:
+def training_text(evidence: Evidence, size_exponent: float = 0) -> TrainingText:
     """A language's training words, weighing in all their number to the power `size_exponent`."""
-    table = prepared.training_words()
-    counter = CutCounter(table, "raw", encoding)
-    units = [marked(unit) for unit in counter.units]
-    if prepared.language.unspaced and encoding == "running":
-        # A word on its own, as in a list, stands for one that follows no space.
-        words = set(table.words)
-        units = [
-            unit if unit in words and is_unspaced_character(unit[0]) else spaced
-            for unit, spaced in zip(counter.units, units, strict=True)
-        ]
-    counts = counter.unit_counts()
-    return TrainingText(
-        Texts.of(units), counts, counts * max(1, int(table.count.sum())) ** (size_exponent - 1.0)
-    )
+    table = evidence.training
+    counter = CutCounter(table, "raw", evidence.encoding)
+    # In running text a word on its own, as in a list, stands for one that follows no space.
+    alone = set(table.words) if evidence.language.unspaced and evidence.encoding == "running" else set()
+    units, counts = [], []
+    for unit, count in zip(counter.units, counter.unit_counts().tolist(), strict=True):
+        # The filtered rate sees a word behind `▁` even after an opening quote, so the scores must too.
+        opening = leading_punctuation(unit) if evidence.objective == "cut" else ""
+        for part in filter(None, (opening, unit[len(opening) :])):
+            units.append(part if part in alone and is_unspaced_character(part[0]) else marked(part))
+            counts.append(count)
+    weight = max(1, int(table.count.sum())) ** (size_exponent - 1.0)
+    return TrainingText(Texts.of(units), np.array(counts), np.array(counts) * weight)
 
 
 @njit(cache=True)

@@ -10,6 +10,7 @@ from duplex_vocab.measure.cuts import CutCounter, Objective, spellings_of
 from duplex_vocab.measure.prepare import Prepared
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.table import Array, Numbering, Split, Status, WordTable
+from duplex_vocab.text.languages import Language
 from duplex_vocab.text.scripts import is_unspaced_character
 from duplex_vocab.vocab.lattice import Meter, marked
 from duplex_vocab.vocab.pieces import can_grow
@@ -24,25 +25,33 @@ class Evidence:
     targets: TargetSettings
     allows: Callable[[str], bool] = can_grow
 
-    def __post_init__(self) -> None:
-        self.language = self.prepared.language
-        self.runs_together = self.language.unspaced and self.encoding == "running"
-        self._numbers = Numbering()
-
-    def _form(self, spelling: str) -> str:
-        return spelling if self.runs_together and is_unspaced_character(spelling[0]) else marked(spelling)
-
-    def form_numbers(self, table: WordTable) -> Array:
-        """Each row's index in `forms`."""
-        return self._numbers.numbers(list(map(self._form, spellings_of(table, self.objective))))[table.word]
+    @property
+    def language(self) -> Language:
+        return self.prepared.language
 
     @cached_property
     def training(self) -> WordTable:
         return self.prepared.training_words()
 
     @cached_property
+    def _forms_and_rows(self) -> tuple[Numbering, Array]:
+        table, numbers = self.training, Numbering()
+        spellings = spellings_of(table, self.objective)
+        if not (self.language.unspaced and self.encoding == "running"):
+            return numbers, numbers.numbers(list(map(marked, spellings)))[table.word]
+        # In running text only a run's first word follows a space. A word on its own stands for any other.
+        unspaced = np.array([is_unspaced_character(spelling[0]) for spelling in spellings], bool)[table.word]
+        spaced = ~table.joined & (np.roll(table.joined, -1) | ~unspaced)
+        kinds, rows = np.unique(2 * table.word.astype(np.int64) + spaced, return_inverse=True)
+        forms = [
+            marked(spellings[kind // 2]) if kind % 2 else spellings[kind // 2] for kind in kinds.tolist()
+        ]
+        return numbers, numbers.numbers(forms)[rows]
+
+    @property
     def training_forms(self) -> Array:
-        return self.form_numbers(self.training)
+        """Each training row's index in `forms`."""
+        return self._forms_and_rows[1]
 
     @cached_property
     def counts(self) -> Array:
@@ -51,12 +60,11 @@ class Evidence:
 
     @cached_property
     def forms(self) -> list[str]:
-        """The distinct training words as a tokenizer meets them: behind `▁`, except in running text."""
-        size = len(self.counts)
-        return list(self._numbers)[:size]
+        """The distinct training words as a tokenizer meets them: behind `▁` where they follow a space."""
+        return list(self._forms_and_rows[0])
 
     def is_whole_word(self, piece: str) -> bool:
-        return len(piece) > 1 and piece in self._numbers
+        return len(piece) > 1 and piece in self._forms_and_rows[0]
 
     @cached_property
     def select(self) -> Meter:

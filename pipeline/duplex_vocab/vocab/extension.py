@@ -75,7 +75,7 @@ class Extender:
         ]
         self.start = Trie(token.piece for token in text_tokens)
         self.start.add(piece for piece in self.characters if piece not in self.dormant)
-        self.text = training_text(prepared, settings.encoding)
+        self.text = training_text(self.evidence)
 
     def _with(self, grown: list[Addition]) -> Trie:
         trie = self.start.copy()

@@ -29,7 +29,7 @@ WORD_PRIOR = 50.0
 # A candidate that shortens this many uses is trusted for half of its gain.
 DISCOUNT = 1.0
 SWAP_ROUNDS = 1
-_MIN_RESERVE = 300
+_MIN_RESERVE = 1000
 
 
 class SearchSettings(Settings):
@@ -88,16 +88,21 @@ def grow_by_search(
     if budget is None:
         stop = _reach_target(picker, evidence, start, settings.min_gain)
     else:
-        for _ in range(SWAP_ROUNDS):
-            picker.grow(budget)
-            picker.swap()
-        stop = "budget" if picker.grow(budget) else "no_candidates"
-        picker.reorder()
+        stop = spend_budget(picker, budget)
     additions = picked()[:budget]
     picker.grow(len(picker.picks) + max(_MIN_RESERVE, len(picker.picks) // 2))
     curve = _curve(evidence, trie, pieces_of(additions))
     attempt = Attempt(name="search", tokens=len(additions), cut_rate=curve[-1][1], stop=stop, curve=curve)
     return Growth(additions=additions, reserve=picked()[len(additions) :], attempts=[attempt])
+
+
+def spend_budget(picker: Picker, budget: int) -> Stop:
+    for _ in range(SWAP_ROUNDS):
+        picker.grow(budget)
+        picker.swap()
+    spent = picker.grow(budget)
+    picker.reorder()
+    return "budget" if spent else "no_candidates"
 
 
 def _reach_target(picker: Picker, evidence: Evidence, start: Trie, min_gain: float) -> Stop:

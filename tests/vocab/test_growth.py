@@ -1,0 +1,185 @@
+import string
+from functools import cache
+
+import numpy as np
+import pytest
+
+from duplex_vocab.measure.prepare import Material, TimingSettings, prepare
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.splits import SplitSettings
+from duplex_vocab.records import TextLine
+from duplex_vocab.tally import Tally
+from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.vocab.characters import character_tokens
+from duplex_vocab.vocab.em import log_probabilities, training_text
+from duplex_vocab.vocab.growth import pieces_of
+from duplex_vocab.vocab.lattice import Trial
+from duplex_vocab.vocab.method import GrowthSettings, grow_language
+from duplex_vocab.vocab.pruning import PruneSettings
+from duplex_vocab.vocab.repair import Speech, prune
+from duplex_vocab.vocab.scores import Goal, ScoreSettings, live_scores, live_trie, score_tokens
+from duplex_vocab.vocab.subwords import rank_subwords
+from duplex_vocab.vocab.trie import Trie
+from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.words import rank_words
+from support.toy import toy_streams
+
+
+def prepared_of(code, streams=(), counts=()):
+    lines = [TextLine(word, count, is_word_count=True) for word, count in dict(counts).items()]
+    return prepare(
+        resolve_language(code), Material(streams, lines), Rule(), SplitSettings(), TimingSettings(), Tally()
+    )
+
+
+@cache
+def toy(code):
+    return prepared_of(code, toy_streams(code, 20))
+
+
+def characters(code):
+    return Trie(["▁", *string.punctuation, *character_tokens(resolve_language(code), ())])
+
+
+def grow(code="el", **keys):
+    settings = GrowthSettings(recipe={"word_batch": 20, "subword_batch": 20}, **keys)
+    evidence = settings.evidence(toy(code))
+    return grow_language(evidence, characters(code), settings), evidence
+
+
+def test_words_go_by_frames_saved():
+    counts = {"ab": 3000, "abcdef": 1000, "a": 9000, "abc!": 1000, "x42": 9000}
+    evidence = GrowthSettings().evidence(prepared_of("en", counts=counts))
+    assert rank_words(evidence, characters("en")) == ["▁abcdef", "▁ab", "▁abc"]
+
+
+def test_subwords_come_from_a_tiny_corpus_and_may_cross_scripts():
+    counts = {"don't": 900, "oʻzbek": 900, "می\u200cروم": 900, "ㅋㅋ": 900}
+    evidence = GrowthSettings().evidence(prepared_of("en", counts=counts))
+    assert {f"▁{word}" for word in counts} <= set(rank_subwords(evidence, characters("en"), 16000))
+
+
+def test_subwords_of_words_that_share_nothing():
+    evidence = GrowthSettings().evidence(prepared_of("en", counts={"ab": 1, "cd": 1, "a": 900}))
+    assert rank_subwords(evidence, characters("en"), 16000) == []
+
+
+def test_the_recipe_keeps_the_order_that_needs_fewer_tokens():
+    growth, evidence = grow(method="recipe")
+    kept, other = growth.attempts
+    assert {kept.name, other.name} == {"words first", "subwords first"}
+    assert kept.stop == "target"
+    assert kept.tokens <= other.tokens or other.stop != "target"
+    assert [size for size, _ in kept.curve] == list(range(0, kept.tokens + 1, 20))
+    assert kept.curve[-1][1] <= evidence.target < kept.curve[-2][1]
+
+
+def test_the_search_needs_fewer_tokens_than_the_recipe():
+    growth, evidence = grow()
+    assert Trial(evidence.select, characters("el")).add(pieces_of(growth.additions)).rate <= evidence.target
+    assert len(growth.additions) < len(grow(method="recipe")[0].additions)
+
+
+@pytest.mark.parametrize("method", ["recipe", "search"])
+def test_a_budget_is_spent_past_the_target_and_not_exceeded(method):
+    assert grow(method=method, targets={"rate": 1})[0].additions == []
+    assert len(grow(method=method, targets={"rate": 1}, budget=33)[0].additions) == 33
+    assert grow(method=method, budget=0)[0].additions == []
+
+
+def test_a_miss_has_its_reason():
+    growth, evidence = grow(min_count=400)
+    assert growth.attempts[0].stop in ("no_candidates", "no_gain")
+    assert growth.attempts[0].cut_rate > evidence.target
+
+
+def test_only_the_raw_objective_takes_punctuation():
+    def with_commas(objective):
+        return [
+            piece for piece in pieces_of(grow(objective=objective, budget=200)[0].additions) if "," in piece
+        ]
+
+    assert (bool(with_commas("cut")), bool(with_commas("raw"))) == (False, True)
+
+
+@pytest.mark.parametrize("method", ["recipe", "search"])
+@pytest.mark.parametrize("encoding", ["running", "per_word"])
+def test_tokens_of_running_text_stay_within_a_word(method, encoding):
+    pieces = pieces_of(grow("ja", method=method, encoding=encoding, budget=40)[0].additions)
+    words = toy("ja").table.words
+    assert pieces
+    assert all(any(piece.removeprefix("▁") in word for word in words) for piece in pieces)
+    assert (sum(piece.startswith("▁") for piece in pieces) > len(pieces) / 2) == (encoding == "per_word")
+
+
+def test_a_large_language_does_not_starve_a_small_one():
+    both = [prepared_of("en", counts={"a": 10**7}), prepared_of("el", counts={"α": 1000})]
+    trie = Trie(["▁a", "▁α"])
+    equal, pooled = (
+        np.exp(
+            log_probabilities(
+                [training_text(GrowthSettings().evidence(each), exponent) for each in both], trie, 2
+            )
+        )
+        for exponent in (0, 1)
+    )
+    assert equal.tolist() == pytest.approx([0.5, 0.5])
+    assert pooled[1] < 0.001
+
+
+def test_a_penalty_is_raised_until_the_target_holds():
+    growth, evidence = grow()
+    tokens = [
+        Token(piece, origin="word") for piece in [*characters("el").numbers, *pieces_of(growth.additions)]
+    ]
+    # Scores fitted on other text leave the grown tokens unused, and so too low to be taken.
+    letters = prepared_of(
+        "el", counts={letter * 3: 100 for letter in "καλημερτοπυσνιθδςγ"} | dict.fromkeys("κλμρτπσνθδγ", 300)
+    )
+    goal, texts = Goal(evidence.select, evidence.target), [training_text(GrowthSettings().evidence(letters))]
+    plain, _ = score_tokens(tokens, texts, [], ScoreSettings(token_penalty=0))
+    raised, penalty = score_tokens(tokens, texts, [goal], ScoreSettings(token_penalty=0))
+    assert not goal.met(live_trie(plain), live_scores(plain))
+    assert (penalty > 0, goal.met(live_trie(raised), live_scores(raised))) == (True, True)
+
+
+def pruned_with(donor, reserve):
+    """Prune a vocabulary that is on target only by these donor tokens, which are marked as unused."""
+    evidence = GrowthSettings().evidence(toy("el"))
+    tokens = [Token(piece, -20, origin="character") for piece in characters("el").numbers]
+    tokens += [Token(piece, -20, origin="donor") for piece in donor]
+    goal = Goal(evidence.select, evidence.target)
+    speech = {evidence.language: Speech(training_text(GrowthSettings().evidence(toy("el"))), goal, reserve)}
+    pruned = prune(tokens, speech, PruneSettings(), 10, 0)
+    assert goal.met(live_trie(pruned.tokens), live_scores(pruned.tokens))
+    return pruned
+
+
+def test_a_repair_restores_pruned_tokens_but_not_useless_ones():
+    pruned = pruned_with(["ωωω", "ψψψ", *pieces_of(grow()[0].additions)], [])
+    assert not {"ωωω", "ψψψ"} & {token.piece for token in pruned.tokens}
+    assert pruned.kept_unused["repairs"] == pruned.repairs["el"]["restored"] > 0
+
+
+def test_a_repair_adds_from_the_reserve_where_that_takes_fewer():
+    evidence = GrowthSettings().evidence(toy("el"))
+    words = rank_words(evidence, characters("el"))
+    pruned = pruned_with(words, grow()[0].additions)
+    assert pruned.repairs["el"]["added"] > 0
+    assert pruned.repairs["el"].total() < pruned_with(words, []).repairs["el"].total()
+
+
+def test_a_word_that_opens_a_run_is_a_candidate_behind_its_space():
+    lines = [TextLine(f"ฉันกินข้าว{number}") for number in range(100)]
+    evidence = GrowthSettings().evidence(
+        prepare(
+            resolve_language("th"), Material(lines=lines), Rule(), SplitSettings(), TimingSettings(), Tally()
+        )
+    )
+    assert {"▁ฉัน", "กิน"} <= set(evidence.forms)
+
+
+@pytest.mark.parametrize(("objective", "uses"), [("cut", True), ("raw", False)])
+def test_uses_are_counted_as_the_objective_spells_words(objective, uses):
+    text = training_text(GrowthSettings(objective=objective).evidence(prepared_of("en", counts={"«ab": 100})))
+    assert bool(text.uses(Trie(["▁ab", *"▁«ab"]), np.full(5, -1.0))[0]) == uses

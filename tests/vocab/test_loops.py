@@ -1,0 +1,154 @@
+"""Each compiled loop against a plain version."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models
+
+from duplex_vocab.vocab.em import TrainingText, expected_counts
+from duplex_vocab.vocab.lattice import Segmentation, occurrences
+from duplex_vocab.vocab.picker import Picker, Problem
+from duplex_vocab.vocab.trie import NONE, Texts, Trie
+
+ALPHABET = "abé한"
+WORDS = st.lists(st.text(ALPHABET, min_size=1, max_size=7), min_size=1, max_size=8, unique=True)
+PIECES = st.lists(st.text(ALPHABET, min_size=1, max_size=3), max_size=12, unique=True)
+
+
+def segmentations(word, pieces):
+    if not word:
+        yield []
+    for piece in pieces:
+        if word.startswith(piece):
+            yield from ([piece, *rest] for rest in segmentations(word[len(piece) :], pieces))
+
+
+def fewest(word, pieces):
+    best = [0]
+    for end in range(1, len(word) + 1):
+        ways = [best[begin] + 1 for begin in range(end) if word[begin:end] in pieces]
+        best.append(min([*ways, best[-1] + len(word[end - 1].encode())]))
+    return best[-1]
+
+
+@given(WORDS, PIECES, PIECES)
+def test_fewest_tokens_from_scratch_and_after_a_batch(words, pieces, batch):
+    trie = Trie(pieces)
+    segmentation = Segmentation(Texts.of(words), trie)
+    assert segmentation.lengths().tolist() == [fewest(word, pieces) for word in words]
+    segmentation.update(trie, trie.add(batch))
+    assert segmentation.lengths().tolist() == [fewest(word, pieces + batch) for word in words]
+    assert (segmentation.starts == Segmentation(Texts.of(words), trie).starts).all()
+
+
+@given(WORDS, PIECES, st.randoms())
+def test_scored_tokens_are_those_of_the_tokenizers_library(words, pieces, random):
+    trie = Trie([*ALPHABET, *pieces])
+    scores = [-float(random.randint(1, 4)) for _ in range(len(trie))]  # few values, so that ties are common
+    library = Tokenizer(models.Unigram(list(zip(trie.numbers, scores, strict=True))))
+    tokens = Segmentation(Texts.of(words), trie, np.array(scores)).tokens
+    assert tokens[tokens != NONE].tolist() == [token for word in words for token in library.encode(word).ids]
+
+
+@given(WORDS, PIECES)
+def test_occurrences(words, pieces):
+    plain = [sum(word.startswith(piece, at) for word in words for at in range(len(word))) for piece in pieces]
+    assert occurrences(Texts.of(words), np.ones(len(words)), Trie(pieces)).tolist() == plain
+
+
+def test_a_trie_grows_and_its_copy_stays_apart():
+    trie = Trie(["a"])
+    twin = trie.copy()
+    words = [f"a{number}" for number in range(3000)]
+    for first in range(0, 3000, 500):
+        twin.add(words[first : first + 500])
+    assert set(Segmentation(Texts.of(words), twin).lengths()) == {1}
+    assert Segmentation(Texts.of(words), trie).lengths().min() == 2
+
+
+@given(WORDS, PIECES, st.randoms())
+def test_expected_counts_equal_a_sum_over_all_segmentations(words, pieces, random):
+    trie = Trie([*ALPHABET, *pieces])
+    chance = {piece: random.uniform(0.001, 0.3) for piece in trie.numbers}
+    weights = np.array([random.uniform(0.1, 5) for _ in words])
+    plain = Counter()
+    for word, weight in zip(words, weights, strict=True):
+        ways = [(way, math.prod(map(chance.get, way))) for way in segmentations(word, list(chance))]
+        for way, likelihood in ways:
+            for piece in way:
+                plain[piece] += weight * likelihood / sum(each for _, each in ways)
+    fast = expected_counts(
+        [TrainingText(Texts.of(words), weights, weights)], trie, np.array(list(chance.values()))
+    )
+    assert fast.tolist() == pytest.approx([plain[piece] for piece in chance])
+
+
+def test_a_long_run_does_not_underflow():
+    text = TrainingText(Texts.of(["ab" * 5000]), np.ones(1), np.ones(1))
+    assert expected_counts([text], Trie("ab"), np.array([1e-9, 1e-9])).tolist() == pytest.approx([5000, 5000])
+
+
+def problem_of(words, random):
+    cost = np.cumsum([[random.randint(0, 8) / 64 for _ in range(6)] for _ in words], axis=1)
+    return Problem(
+        words, np.array([random.randint(1, 3) for _ in words]), cost, np.full(len(words), 1 / 1024)
+    )
+
+
+def word_cost(problem, index, tokens):
+    return problem.cost[index, min(tokens, 5)] + problem.slope[index] * tokens
+
+
+def plain_cost(problem, pieces):
+    return sum(word_cost(problem, index, fewest(word, pieces)) for index, word in enumerate(problem.words))
+
+
+def plain_gain(problem, pieces, candidate):
+    """The gain of using the candidate once a word, where it first shortens it, and the uses so shortened."""
+    gain = support = 0
+    for index, word in enumerate(problem.words):
+        now = fewest(word, pieces)
+        places = [at for at in range(len(word)) if word.startswith(candidate, at)]
+        tokens = (
+            fewest(word[:at], pieces) + 1 + fewest(word[at + len(candidate) :], pieces) for at in places
+        )
+        if shorter := next((each for each in tokens if each < now), None):
+            gain += word_cost(problem, index, now) - word_cost(problem, index, shorter)
+            support += problem.counts[index]
+    return gain, support
+
+
+@given(WORDS, PIECES, st.integers(1, 3), st.randoms())
+def test_each_pick_is_the_best_and_the_cost_stays_exact(words, pieces, min_count, random):
+    problem = problem_of(words, random)
+    picker = Picker(problem, Trie(pieces), lambda piece: piece != "ab", 4, min_count, 0)
+    candidates = {
+        word[at : at + size] for word in words for at in range(len(word)) for size in range(1, 5)
+    } - {"ab"}
+    for size in range(1, 5):
+        known = pieces + picker.pieces()
+        gains = {candidate: plain_gain(problem, known, candidate) for candidate in candidates}
+        best = max((gain for gain, support in gains.values() if support >= min_count), default=0)
+        assert picker.grow(size) == (best > 0)
+        if not best:
+            break
+        assert gains[picker.pieces()[-1]][0] == best
+    chosen = set(picker.pieces())
+    picker.reorder()
+    assert set(picker.pieces()) == chosen
+    picker.swap()
+    assert picker.cost == pytest.approx(plain_cost(problem, pieces + picker.pieces()))
+
+
+def test_swapping_drops_a_pick_that_later_ones_made_useless():
+    words = ["abcx", "abcy"]
+    cost = np.tile(np.arange(6.0), (2, 1))
+    picker = Picker(Problem(words, np.ones(2, np.int64), cost / 8, np.zeros(2)), Trie("abcxy"), bool, 4, 1, 0)
+    picker.grow(3)
+    assert picker.pieces()[0] == "abc"
+    picker.swap()
+    assert sorted(picker.pieces()) == words
