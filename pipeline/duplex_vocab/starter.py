@@ -58,11 +58,13 @@ def _keys(settings: Settings, chosen: Mapping[str, Any]) -> Iterator[str]:
     tables = {key: value for key in fields if isinstance(value := getattr(settings, key), Settings)}
     for key in [*chosen, *(key for key in fields if key not in chosen and key not in tables)]:
         default = getattr(settings, key)
-        yield from _comment((fields[key].description or "") + " Unset by default." * (default is None))
+        yield from _comment(fields[key].description or "")
         if key in chosen:
             yield _assignment(key, chosen[key])
+        elif default is None:
+            yield f"#{_assignment(key, _EXAMPLES.get(key, ''))} # an example: unset by default"
         else:
-            yield "#" + _assignment(key, _EXAMPLES.get(key, "") if default is None else default)
+            yield f"#{_assignment(key, default)}"
         yield ""
     for key, table in tables.items():
         yield f"[{key}]"
@@ -79,7 +81,7 @@ def config_text(manifest_name: str, languages: Sequence[Language]) -> str:
         "A duplex-vocab config. A key behind # shows its default: remove the # to change it. "
         'Add "open" to `manifests` for open corpora in these languages and many others.'
     )
-    return "\n".join([*opening, "", *_keys(config.Config(), chosen)])
+    return "\n".join([*opening, "", *_keys(config.Config.of(), chosen)])
 
 
 def _reference(path: Path, folder: Path) -> str:

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -175,17 +176,25 @@ def fragment_html(page: Page, section: Section, banner: str) -> str:
     return f"<style>{asset('blocks.css')}</style><div class='dv alone'>{body}</div>"
 
 
-def report_html(overview: Page, languages: Sequence[Page], banner: str) -> str:
-    """A language's page shows when the address names it. The banner stays in view on every page."""
-    links = [(section.key, section.title) for section in overview.sections]
+def _articles(overview: Page, languages: Sequence[Page]) -> Iterator[str]:
+    contents = [(section.key, section.title) for section in overview.sections]
     if len(languages) == 1:
-        links.insert(0, (f"language-{languages[0].language}", languages[0].title))
-    articles = [_article(overview, "id=overview", links)]
+        # A single language is what the reader came for, so it follows the results on the same page.
+        page, (results, table, *rest) = languages[0], overview.sections
+        yield _article(replace(overview, sections=[results, table]), "id=overview", contents)
+        yield _article(page, f"id=language-{page.language}", [])
+        yield _article(Page("The vocabulary", [], rest), "id=vocabulary", [])
+        return
+    yield _article(overview, "id=overview", contents)
     for index, page in enumerate(languages):
         links = [("languages", "All languages")]
         links += [(f"language-{each.language}", f"‹ {each.title}") for each in languages[:index][-1:]]
         links += [(f"language-{each.language}", f"{each.title} ›") for each in languages[index + 1 :][:1]]
-        articles.append(_article(page, f"id=language-{page.language} class=language", links))
+        yield _article(page, f"id=language-{page.language} class=language", links)
+
+
+def report_html(overview: Page, languages: Sequence[Page], banner: str) -> str:
+    """A language's page shows when the address names it. The banner stays in view on every page."""
     script = asset("page.js")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (
@@ -199,8 +208,8 @@ def report_html(overview: Page, languages: Sequence[Page], banner: str) -> str:
             f'<title>{safe(overview.title)}</title><link rel=icon href="data:,">',
             f"<style>{asset('page.css')}{asset('blocks.css')}</style><body class=dv>",
             f"<header role=alert>{safe(banner)}</header>" * bool(banner),
-            f"<main{' class=paged' * (len(languages) > 1)}>",
-            *articles,
+            "<main>",
+            *_articles(overview, languages),
             f"</main><script>{script}</script></html>\n",
         ]
     )

@@ -11,6 +11,7 @@ from duplex_vocab.report.document import rate
 BLUE, ORANGE, GREY, GREEN, PURPLE = "#1b66b1", "#c85a00", "#9aa4b0", "#1a7f4b", "#8250a8"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 290, 52, 424, 34, 246
 _RATE_TICKS = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+_SPARSE_RATE_TICKS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 _COUNT_TICKS = (0, *(step * 10**power for power in range(1, 8) for step in (1, 3)))
 _KEY_LETTER_WIDTH = 6.3
 
@@ -37,9 +38,9 @@ def _covering(ticks: Sequence[float], values: Sequence[float]) -> Sequence[float
     return ticks[first : max(last, first + 1) + 1]
 
 
-def _rate_axis(title: str, values: Sequence[float]) -> _Axis:
+def _rate_axis(title: str, values: Sequence[float], ticks: Sequence[float] = _RATE_TICKS) -> _Axis:
     """Logarithmic, but for a straight stretch near zero, so that a rate of zero has a place."""
-    return _Axis(title, _covering(_RATE_TICKS, values), _tick_percent, lambda each: math.asinh(each / 0.001))
+    return _Axis(title, _covering(ticks, values), _tick_percent, lambda each: math.asinh(each / 0.001))
 
 
 class _Chart:
@@ -54,10 +55,14 @@ class _Chart:
     def y(self, value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * self.up.share(value), 1)
 
-    def line(self, points: Iterable[tuple[float, float]], colour: str, dashed: bool = False) -> None:
+    def line(
+        self, points: Iterable[tuple[float, float]], colour: str, dashed: bool = False, width: float = 2
+    ) -> None:
         path = " ".join(f"{self.x(x):g},{self.y(y):g}" for x, y in points)
-        stroke = 'stroke-dasharray="5 4" stroke-width="1.4"' if dashed else 'stroke-width="2"'
-        self.marks.append(f'<polyline points="{path}" fill="none" stroke="{colour}" {stroke}/>')
+        stroke = 'stroke-dasharray="5 4" stroke-width="1.4"' if dashed else f'stroke-width="{width}"'
+        self.marks.append(
+            f'<polyline points="{path}" fill="none" stroke-linejoin="round" stroke="{colour}" {stroke}/>'
+        )
 
     def key(self, text: str, colour: str, sign: str) -> None:
         place = f'x="{self._key_end:.0f}" y="16" text-anchor="start"'
@@ -127,8 +132,12 @@ def histogram_chart(frames: Sequence[int], before: Sequence[int], after: Sequenc
     )
     chart.marks.append(f'<path d="{bars}" fill="#cbd3dc"/>')
     chart.key("frames available", GREY, "■")
-    for name, counts, colour in (("tokens before", before, ORANGE), ("tokens after", after, BLUE)):
-        chart.line(((index, count / total) for index, count in enumerate(counts)), colour)
+    # The line beneath is wider, so that it shows where little has changed.
+    for name, counts, colour, width in (
+        ("tokens before", before, ORANGE, 3.6),
+        ("tokens after", after, BLUE, 1.8),
+    ):
+        chart.line(((index, count / total) for index, count in enumerate(counts)), colour, width=width)
         chart.key(name, colour, "━")
     return chart.svg()
 
@@ -143,7 +152,9 @@ class Point(NamedTuple):
 def change_chart(points: Sequence[Point]) -> str:
     """Each language's cut rate after, against its rate before."""
     values = [value for point in points for value in (point.before, point.after)]
-    chart = _Chart(_rate_axis("cut rate before", values), _rate_axis("cut rate after", values))
+    chart = _Chart(
+        *(_rate_axis(f"cut rate {when}", values, _SPARSE_RATE_TICKS) for when in ("before", "after"))
+    )
     chart.line([(tick, tick) for tick in chart.up.ticks], GREY, dashed=True)
     for point in sorted(points, key=lambda each: each.measured):
         paint = f'fill="{BLUE}" stroke="#fff"' if point.measured else f'fill-opacity="0" stroke="{ORANGE}"'

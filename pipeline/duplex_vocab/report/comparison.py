@@ -121,7 +121,7 @@ def compare(
 ) -> Comparison:
     if not frame_ms and any(map(is_table_file, paths)):
         log.warning("A word table holds one frame length, so there is no sweep.")
-        frame_ms = [Rule().frame_ms]
+        frame_ms = [Rule.of().frame_ms]
     lengths = sorted(set(frame_ms or SWEEP_MS))
     rules = [Rule.of(frame_ms=length, encoding=encoding, loss_limit=loss_limit) for length in lengths]
     encoders = _encoders(tokenizers)

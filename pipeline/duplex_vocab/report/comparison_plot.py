@@ -22,14 +22,14 @@ def _known(value: float | None) -> float:
     return float("nan") if value is None else value
 
 
-def _colour(index: int) -> str:
+def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
 def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
     for index, each in enumerate(chosen.values()):
         cut, raw, (low, high) = _known(each["cut_rate"]), _known(each["raw_cut_rate"]), each["interval"]
-        axes.barh(index, cut, 0.65, color=_colour(index))
+        axes.barh(index, cut, 0.65, color=colour(index))
         if each["words"]:
             axes.plot([low, high], [index, index], color="#222222", linewidth=1)
         axes.plot(raw, index, "D", markerfacecolor="white", markeredgecolor="#222222", markersize=5)
@@ -57,7 +57,7 @@ def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
 def _sweep(axes: Axes, tokenizers: Mapping[str, list[Result]]) -> None:
     for index, results in enumerate(tokenizers.values()):
         lengths = [each["frame_ms"] for each in results]
-        axes.plot(lengths, [_known(each["cut_rate"]) for each in results], "o-", color=_colour(index), ms=4)
+        axes.plot(lengths, [_known(each["cut_rate"]) for each in results], "o-", color=colour(index), ms=4)
     axes.plot(lengths, [_known(each["floor"]) for each in results], ":", color="#666666")
     axes.set_xscale("log")
     axes.set_xticks(lengths, [f"{length} ms" for length in lengths])

@@ -75,7 +75,7 @@ def examples_figure(examples: list[Example], language: str, frame_ms: int) -> Fi
     backwards = any(runs_right_to_left(example["words"]) for example in examples)
     caption = (
         f"One cell is one frame of {frame_ms} ms{', and time runs from right to left' * backwards}. "
-        "An empty cell is padding. Orange tokens belong to a cut word, and struck ones were overwritten."
+        "An empty cell is padding. Orange tokens belong to a cut word, and red ones were overwritten."
     )
     rows = [row for number, example in enumerate(examples, 1) for row in _rows(number, example)]
     table = Table("examples", _COLUMNS, rows, "The examples, word by word", "folded")

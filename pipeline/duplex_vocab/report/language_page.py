@@ -25,6 +25,7 @@ from duplex_vocab.report.saved import Figures
 from duplex_vocab.report.wording import RATE_COLUMNS, spaced
 
 _FEW_GROUPS = 5
+_MUCH_LEFT_OUT = 0.2
 _COUNT_COLUMNS = (
     Column("words", "Words", "count"),
     Column("cut", "Cut", "count"),
@@ -66,6 +67,11 @@ def _notices(figures: Figures, raw: bool) -> Iterator[Notice]:
         yield _estimate_notice(figures)
     if not figures["on_target"]:
         yield _miss_notice(figures)
+    if (figures["left_out_share"] or 0) > _MUCH_LEFT_OUT:
+        text = f"The cut rate counts only {rate(1 - figures['left_out_share'])} of them: go by the raw rate."
+        yield Notice("caution", "The filters leave out many words.", text)
+    for warning in figures["warnings"]:
+        yield Notice("caution", "Warning:", warning)
     interval = cell_text(figures["raw_interval" if raw else "interval"], "interval")
     where = (
         f"On `eval` the {'raw rate’s ' * raw}interval is {interval} and the target {rate(figures['target'])}"
@@ -152,7 +158,7 @@ def _stages(figures: Figures, summary: Figures) -> Iterator[Block]:
     yield Table("stages", columns, rows, f"On `eval`. {first} to `grow`, a word takes its fewest tokens.")
     if repair := figures["repair"]:
         done = " and ".join(f"{count:,} {how}" for how, count in repair.items())
-        yield Text(f"Scores or pruning pushed the rate over the target. Tokens to repair that: {done}.")
+        yield Text(f"Tokens taken after scoring, to win back the target or to spend the budget: {done}.")
 
 
 def _growth(figures: Figures, raw: bool) -> Iterator[Block]:
@@ -171,7 +177,8 @@ def _growth(figures: Figures, raw: bool) -> Iterator[Block]:
     points = [[method, *point] for method, curve in curves.items() for point in curve]
     yield Figure(
         curve_chart(curves, select["target"], select["floor"], name),
-        "Each word at its fewest tokens. Both axes are logarithmic away from zero.",
+        "Each word at its fewest tokens. Tokens of other languages can make its ends differ from the stages. "
+        "Both axes are logarithmic away from zero.",
         Table("curves", columns, points, f"The {name}, at each size", "folded"),
     )
     rows = [
@@ -208,18 +215,19 @@ def _frames(details: Figures) -> Iterator[Block]:
     )
 
 
-def _most_cut(details: Figures) -> Iterator[Block]:
+def _most_cut(details: Figures) -> Iterator[Section]:
     columns = [
         Column("word", "Word", "word"),
-        Column("count", "Spoken", "count"),
+        Column("count", "Count", "count"),
         Column("cut_before", "Cut before", "count"),
         Column("cut_after", "Cut after", "count"),
         Column("tokens_before", "Tokens before", "tokens"),
         Column("tokens_after", "Tokens after", "tokens"),
     ]
-    for when, caption in (("before", "Cut most often before."), ("after", "Still cut most often.")):
+    for when, title in (("before", "Cut most often before"), ("after", "Still cut most often")):
         rows = [[entry[column.key] for column in columns] for entry in details["most_cut"][when]]
-        yield Table(f"most_cut_{when}", columns, rows, caption) if rows else Text(f"No word is cut {when}.")
+        key = f"most_cut_{when}"
+        yield Section(key, title, [Table(key, columns, rows) if rows else Text("No word.")], half=True)
 
 
 def _examples(code: str, figures: Figures, details: Figures, frame_ms: int) -> Iterator[Block]:
@@ -257,9 +265,6 @@ def _dropped(figures: Figures, summary: Figures) -> Iterator[Block]:
     columns = [Column("reason", "What"), Column("count", "Count", "count"), Column("meaning", "Why")]
     rows = [[spaced(reason), count, meanings.get(reason)] for reason, count in figures["dropped"].items()]
     yield Table("dropped", columns, rows, "In all splits.") if rows else Text("Nothing was dropped.")
-    if figures["warnings"]:
-        yield Text("Warnings:")
-        yield Items(figures["warnings"])
 
 
 def _sources(code: str, summary: Figures) -> str:
@@ -285,7 +290,7 @@ def language_page(code: str, summary: Figures, details: Figures | None) -> Page:
             Section(
                 "examples", "On the frame grid", [*_examples(code, figures, details, summary["frame_ms"])]
             ),
-            Section("most_cut", "The words cut most often", [*_most_cut(details)]),
+            *_most_cut(details),
         ]
     sections += [
         Section("added", "Tokens added", [*_added(figures, details)]),

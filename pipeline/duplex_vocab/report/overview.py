@@ -1,17 +1,12 @@
-"""The first page: all languages, and the vocabulary as a whole."""
+"""The first page: the results of all languages, then what the vocabulary is made of."""
 
 from collections.abc import Iterable, Iterator
 from statistics import median
-from typing import Any
-
-import tomlkit
 
 from duplex_vocab.report import wording
-from duplex_vocab.report.charts import Point, block_map, change_chart
+from duplex_vocab.report.charts import Point, change_chart
 from duplex_vocab.report.document import (
-    Badge,
     Block,
-    Code,
     Column,
     Figure,
     Items,
@@ -25,10 +20,15 @@ from duplex_vocab.report.document import (
     counted,
     rate,
 )
+from duplex_vocab.report.makeup import (
+    id_blocks,
+    pruning_sections,
+    settings_blocks,
+    size_blocks,
+    sources_table,
+)
 from duplex_vocab.report.saved import Figures
-from duplex_vocab.report.wording import RATE_COLUMNS, spaced
-
-_NAMED = 12
+from duplex_vocab.report.wording import RATE_COLUMNS
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -44,11 +44,6 @@ def by_timing(summary: Figures) -> dict[str, list[Figures]]:
     return {kind: languages for kind, languages in kinds.items() if languages}
 
 
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + f" and {more} more" * (more > 0)
-
-
 def notices(summary: Figures) -> Iterator[Notice]:
     """What anyone must know before quoting a figure or using the tokenizer."""
     languages = summary["languages"]
@@ -62,7 +57,7 @@ def notices(summary: Figures) -> Iterator[Notice]:
         yield Notice("caution", "Some sources forbid commercial use.", text)
     if missed := [figures["name"] for figures in languages.values() if not figures["on_target"]]:
         title = f"The target is missed on select by {counted(len(missed), 'language')}."
-        yield Notice("danger", title, f"{_some(missed)}.")
+        yield Notice("danger", title, f"{wording.some(missed)}.")
     if skipped := summary["skipped_languages"]:
         text = f"{', '.join(skipped)}: too few words to split, so standard characters only, and no figures."
         yield Notice("caution", "Not measured.", text)
@@ -168,6 +163,31 @@ def languages_table(summary: Figures) -> Table:
     return Table("languages", columns, rows, caption, "searchable")
 
 
+def _misses(summary: Figures) -> Iterator[Section]:
+    by_reason: dict[tuple[str, str], list[Figures]] = {}
+    for each in summary["languages"].values():
+        if not each["on_target"]:
+            by_reason.setdefault((each["miss_reason"], each["miss_advice"]), []).append(each)
+    columns = [
+        Column("reason", "Why"),
+        Column("languages", "Languages", "count"),
+        Column("training_words", "Median training words", "count"),
+        Column("advice", "What would help"),
+    ]
+    rows = [
+        [reason, len(missed), round(median(each["training_words"] for each in missed)), advice]
+        for (reason, advice), missed in sorted(by_reason.items(), key=lambda pair: -len(pair[1]))
+    ]
+    if rows:
+        yield Section("misses", "Missed targets", [Table("misses", columns, rows)])
+
+
+def _warnings(summary: Figures) -> Iterator[Section]:
+    own = (warning for each in summary["languages"].values() for warning in each["warnings"])
+    if warnings := list(dict.fromkeys([*summary["warnings"], *own])):
+        yield Section("warnings", "Warnings", [Items(warnings)])
+
+
 def change_figure(summary: Figures) -> Figure:
     points = [
         Point(each["name"], each["stages"]["base"], each["cut_rate"], each["timing"] == "measured")
@@ -178,112 +198,20 @@ def change_figure(summary: Figures) -> Figure:
     return Figure(change_chart(points) if points else "", caption)
 
 
-def _sizes(summary: Figures) -> Iterator[Block]:
-    sizes, tiers, base = summary["sizes"], summary["tiers"], summary["base"]
-    columns = [
-        Column("stage", "Stage"),
-        Column("size", "Tokens", "count", bar=True),
-        Column("change", "Change", "change"),
-        Column("meaning", "What"),
-    ]
-    steps = zip(sizes.items(), [0, *sizes.values()], strict=False)
-    yield Table(
-        "sizes", columns, [[key, size, size - last, wording.STAGES.get(key)] for (key, size), last in steps]
-    )
-    facts = [
-        f"Added in all: {counted(tiers['characters'], 'standard character')} (before pruning), "
-        f"{counted(tiers['words'], 'whole word')}, {counted(tiers['subwords'], 'subword')}, and "
-        f"{counted(summary['spelling_characters'], 'character')} that other tokens are spelled with."
-    ]
-    if "donor_tokens" in base:
-        model = "stand-in" if summary["stand_in"] else "speech model"
-        left_out = ", ".join(f"{spaced(why)} {count:,}" for why, count in base["donor_left_out"].items())
-        facts.append(
-            f"The base is the {model}'s {base['model_tokens']:,} "
-            f"tokens, the control tokens, and {base['donor_tokens']:,} of the donor's. The two share "
-            f"{base['shared_tokens']:,}. Left out of the donor's: {left_out or 'none'}."
-        )
-    if rows := summary["head_rows"]:
-        facts.append(f"The model's head needs {rows:,} rows, and the opening id is {rows}.")
-    yield Items(facts)
-
-
-def _pruning(summary: Figures) -> Iterator[Section]:
-    columns = [
-        Column("rule", "Rule"),
-        Column("tokens", "Tokens", "count", bar=True),
-        Column("meaning", "What"),
-    ]
-    for key, title in (("removed", "Removed by pruning"), ("kept_unused", "Unused, and kept")):
-        counts = (summary["pruning"] or {}).get(key, {})
-        rows = [[spaced(rule), count, wording.PRUNING.get(rule)] for rule, count in counts.items()]
-        if rows or key == "removed":
-            yield Section(key, title, [Table(key, columns, rows) if rows else Text("Nothing.")], half=True)
-
-
-def _blocks(summary: Figures) -> Iterator[Block]:
-    blocks = summary["blocks"] or {}
-    columns = [
-        Column("block", "Block"),
-        Column("first_id", "First id", "serial"),
-        Column("last_id", "Last id", "serial"),
-        Column("tokens", "Tokens", "count", bar=True),
-    ]
-    rows = [[name, start, end - 1, end - start] for name, (start, end) in blocks.items() if end > start]
-    yield Figure(
-        block_map(blocks),
-        f"Ids 0 to {summary['size'] - 1:,}, to scale. "
-        "A head for one script needs `base` and that script's block.",
-        Table("blocks", columns, rows, "Each block's ids", "folded"),
-    )
-
-
-def _source_row(source: Figures) -> list[Any]:
-    notes = {"reference": "measured only", "written": "written text"}
-    role = ", ".join([source["role"], *(note for key, note in notes.items() if source[key])])
-    return [
-        Link(source["name"], source["url"]),
-        role,
-        source["licence"],
-        Badge("non-commercial", "caution") if source["noncommercial"] else None,
-        source["credit"],
-        source["revision"] and source["revision"][:12],
-        " ".join(source["languages"]),
-    ]
-
-
-def sources_table(sources: list[Figures], caption: str = "") -> Table:
-    titles = ("Source", "Role", "Licence", "Limit", "Credit", "Revision", "Languages")
-    columns = [Column(title.lower(), title) for title in titles]
-    return Table("sources", columns, list(map(_source_row, sources)), caption)
-
-
-def settings_toml(summary: Figures) -> str:
-    return tomlkit.dumps(summary["settings"])
-
-
-def _settings(summary: Figures) -> Iterator[Block]:
-    versions = ", ".join(f"{name} {version}" for name, version in summary["versions"].items())
-    how = "Put any manifests or models of your own beside it, and run `duplex-vocab build settings.toml`."
-    if summary["kind"] == "extend":
-        how = "Give it to `duplex-vocab extend` as `--config`, with the tokenizer and the files above."
-    yield Text(f"Made with {versions}. This config is saved as `settings.toml`. {how}")
-    yield Code(settings_toml(summary), "toml")
-
-
 def overview_page(summary: Figures) -> Page:
     several = len(summary["languages"]) > 1
     sections = [
         Section("results", "Results", [*_results(summary)]),
         Section("languages", "Languages", [languages_table(summary)]),
+        *(_misses(summary) if several else ()),
         *[Section("change", "Before and after", [change_figure(summary)], half=True)] * several,
-        Section("sizes", "Size after each stage", [*_sizes(summary)], half=True),
-        *_pruning(summary),
-        Section("blocks", "Block map", [*_blocks(summary)]),
+        Section("sizes", "Size after each stage", [*size_blocks(summary)], half=True),
+        *pruning_sections(summary),
+        Section("blocks", "Block map", [*id_blocks(summary)]),
         Section("sources", "Sources", [sources_table(summary["sources"])]),
-        *[Section("warnings", "Warnings", [Items(summary["warnings"])])] * bool(summary["warnings"]),
+        *_warnings(summary),
         Section("definitions", "How to read this", [Items(wording.definitions(summary))], half=True),
-        Section("settings", "Settings", [*_settings(summary)], half=True),
+        Section("settings", "Settings", [*settings_blocks(summary)], half=True),
     ]
     lead: list[Block] = [description(summary), *notices(summary), _tiles(summary)]
     return Page(

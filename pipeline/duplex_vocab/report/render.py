@@ -9,8 +9,9 @@ from duplex_vocab.report.as_markdown import page_markdown
 from duplex_vocab.report.console import STAND_IN_WARNING
 from duplex_vocab.report.document import Page
 from duplex_vocab.report.language_page import language_page
+from duplex_vocab.report.makeup import settings_toml
 from duplex_vocab.report.model_card import model_card
-from duplex_vocab.report.overview import overview_page, settings_toml
+from duplex_vocab.report.overview import overview_page
 from duplex_vocab.report.saved import MEND, Figures, Saved, load_saved
 from duplex_vocab.store import atomic_file
 

@@ -3,6 +3,7 @@
 from duplex_vocab.report.document import Badge, Column
 from duplex_vocab.report.saved import Figures
 
+_NAMED = 12
 # A cut rate is never shown without the other two.
 RATE_COLUMNS = (
     Column("cut_rate", "Cut rate", "rate"),
@@ -52,6 +53,11 @@ SPLITS = {
 }
 
 
+def some(names: list[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + f" and {more} more" * (more > 0)
+
+
 def spaced(key: str) -> str:
     return key.replace("_", " ")
 
@@ -67,6 +73,13 @@ def drop_meanings(summary: Figures) -> dict[str, str]:
         f"under {filters['crowded_ms']} ms apart: it was not aligned",
         "words_last_in_stream": "No word follows to cut them",
         "entries_without_letter_or_digit": "Bare punctuation or symbols",
+        "text_entries_without_letter_or_digit": "Bare punctuation or symbols",
+        "lines_without_words": "No word was left after cleaning",
+        "lines_in_another_script": "Not written in this language's script",
+        "lines_with_broken_characters": "Damaged by a wrong character set",
+        "tags": "Markup, and notes such as [Music]",
+        "words_without_times": "The corpus gives them no onset",
+        "held_out_words_beyond_the_sample": "Timings are estimated for a sample of a large text",
         "lines_of_timed_recordings": "Text of recordings that may be held out",
     }
 

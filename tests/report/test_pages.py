@@ -1,0 +1,224 @@
+import json
+import re
+import shutil
+import tomllib
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
+from duplex_vocab.report.console import STAND_IN_WARNING
+from duplex_vocab.report.document import rate, shown
+from duplex_vocab.report.explore import read_report
+from support.reports import HOSTILE, csv_rows, rendered, saved_figures, with_text
+from support.toy import files_of, run
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def text_of(path):
+    return path.read_text("utf-8")
+
+
+def structure(path):
+    """A Markdown file's elements in order, without their text."""
+    tokens = [each for token in MARKDOWN.parse(text_of(path)) for each in (token, *(token.children or []))]
+    return [token.type for token in tokens if token.type not in ("text", "code_inline")]
+
+
+def test_the_csv_holds_the_saved_figures_unrounded(built):
+    summary, details = saved_figures(built)
+    rows = {row["language"]: row for row in csv_rows(built / "report/tables/languages.csv")}
+    assert rows.keys() == {"ko", "he", "el", "ja"}
+    for code, figures in summary["languages"].items():
+        for key in ("cut_rate", "raw_cut_rate", "left_out_share", "floor", "target", "byte_fragment_rate"):
+            assert float(rows[code][key]) == figures[key]
+        assert [float(rows[code][f"interval_{end}"]) for end in ("low", "high")] == figures["interval"]
+        assert {tier: int(rows[code][tier]) for tier in figures["tiers"]} == figures["tiers"]
+        assert rows[code]["timing"] == figures["timing"]
+    curves = [row for row in csv_rows(built / "report/tables/curves.csv") if row["language"] == "ko"]
+    attempts = summary["languages"]["ko"]["attempts"]
+    assert {row["method"] for row in curves} == {"words first", "subwords first"}
+    assert [[int(row["tokens"]), float(row["rate"])] for row in curves] == attempts[0]["curve"] + attempts[1][
+        "curve"
+    ]
+    removed = {
+        row["rule"].replace(" ", "_"): int(row["tokens"])
+        for row in csv_rows(built / "report/tables/removed.csv")
+    }
+    assert removed == summary["pruning"]["removed"] != {}
+    words = [
+        row["word"]
+        for row in csv_rows(built / "report/tables/most_cut_before.csv")
+        if row["language"] == "he"
+    ]
+    assert words == [entry["word"] for entry in details["he"]["most_cut"]["before"]] != []
+
+
+def test_every_table_of_the_html_is_also_a_csv_file(built):
+    clouds = {"added"}
+    names = set(re.findall(r"<table data-name=(\w+)", text_of(built / "report/index.html")))
+    assert names | clouds == {path.stem for path in (built / "report/tables").iterdir()}
+
+
+def test_a_cut_rate_never_comes_without_the_raw_rate_and_the_share_left_out(built):
+    headers = [csv_rows(path)[0].keys() for path in (built / "report/tables").iterdir()]
+    with_rates = [keys for keys in headers if "cut_rate" in keys]
+    assert len(with_rates) >= 4
+    assert all({"raw_cut_rate", "left_out_share"} <= keys for keys in with_rates)
+
+
+def test_a_language_page_gives_each_stage(built):
+    figures = saved_figures(built)[0]["languages"]["ko"]
+    page = text_of(built / "report/ko.md")
+    assert {"base", "characters", "words", "subwords", "prune", "export"} <= figures["stages"].keys()
+    for stage, value in figures["stages"].items():
+        assert f"| {stage} | {100 * value:.2f}% | {100 * figures['raw_stages'][stage]:.2f}% |" in page
+
+
+def test_medians_keep_measured_and_estimated_languages_apart(built):
+    languages = saved_figures(built)[0]["languages"]
+    rows = {
+        row["timing"]: float(row["raw_cut_rate"]) for row in csv_rows(built / "report/tables/results.csv")
+    }
+    for timing, codes in {"measured": ("ko", "he"), "borrowed": ("el", "ja")}.items():
+        assert rows[timing] == pytest.approx(sum(languages[code]["raw_cut_rate"] for code in codes) / 2)
+
+
+def test_estimates_and_stand_ins_are_labelled_wherever_their_figures_are(built, tmp_path):
+    assert "Timings are borrowed, not measured" in text_of(built / "report/el.md")
+    assert "not measured" not in text_of(built / "report/ko.md")
+    assert not any(b"STAND-IN" in content for content in files_of(built / "report").values())
+    summary, details = saved_figures(built)
+    folder = rendered(tmp_path, summary | {"stand_in": True}, details)
+    assert all(STAND_IN_WARNING in text_of(path) for path in folder.glob("*.md"))
+    rows = [row for path in folder.glob("tables/*") for row in csv_rows(path)]
+    assert {row["stand_in"] for row in rows} == {"True"}
+    assert {row["timing"] for row in rows if row.get("language") == "el"} == {"borrowed"}
+    shown_in_notebook = read_report(folder).show("stages", "el")._repr_html_()
+    assert "stand-in base" in shown_in_notebook and "borrowed timings" in shown_in_notebook
+
+
+def test_a_miss_says_by_how_much_and_what_would_help(built, tmp_path):
+    summary, details = saved_figures(built)
+    korean = summary["languages"]["ko"]
+    korean |= {
+        "on_target": False,
+        "miss_reason": "No gain.",
+        "miss_advice": "More text.",
+        "straddles_target": True,
+    }
+    korean["select"] |= {"rate": 0.013, "target": 0.01, "words": 1000}
+    page = text_of(rendered(tmp_path, summary, details) / "ko.md")
+    assert "3 cut words too many, of 1,000. No gain. What would help: More text." in page
+    assert "The interval straddles the target" in page
+    row = next(row for row in csv_rows(tmp_path / "tables/languages.csv") if row["language"] == "ko")
+    assert row["on_select"] == "missed" and row["on_eval"].endswith("straddles")
+
+
+def test_a_rate_of_nothing_counted_is_no_zero(built, tmp_path):
+    summary, details = saved_figures(built)
+    summary["languages"]["ko"] |= dict.fromkeys(
+        ("cut_rate", "raw_cut_rate", "left_out_share", "rare_token_share")
+    )
+    assert "- **n/a** cut rate" in text_of(rendered(tmp_path, summary, details) / "ko.md")
+    assert [rate(value) for value in (None, 0, 1e-6, 0.0123)] == ["n/a", "0.00%", "<0.01%", "1.23%"]
+
+
+def test_the_model_card_credits_every_source_and_names_their_limits(built, tmp_path):
+    summary, details = saved_figures(built)
+    summary["languages"]["no"] = summary["languages"]["ko"]
+    _, front, card = text_of(rendered(tmp_path, summary, details) / "MODEL_CARD.md").split("---\n", 2)
+    assert yaml.safe_load(front)["language"] == ["el", "he", "ja", "ko", "no"]
+    assert (
+        "[shalom](https://example.org/shalom) | timings | CC-BY-NC-SA-4.0 | **non-commercial** | Made up"
+        in card
+    )
+    assert "forbid commercial use.** Built on shalom." in card
+    assert "shared alike: shalom." in card
+    assert "before you publish: donor, tokenizer_spm_32k_3." in card
+    assert "CLDR" in card
+
+
+def test_the_saved_settings_reproduce_the_build(built, tmp_path):
+    shutil.copytree(built.parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
+    shutil.copy(built / "report/settings.toml", tmp_path)
+    build_vocabulary(tmp_path / "settings.toml", tmp_path / "again")
+    assert files_of(tmp_path / "again/tokenizer") == files_of(built / "tokenizer")
+
+
+def test_an_extension_for_the_raw_rate_says_so(built, tmp_path):
+    base = built.parent / "tokenizer_spm_32k_3.model"
+    summary = extend_vocabulary(base, "he", tmp_path, timings=built.parent / "he.jsonl", objective="raw")
+    overview = text_of(tmp_path / "report/README.md")
+    assert "Target (raw)" in overview and "tokenizes differently" in overview
+    assert "target for the raw rate" in text_of(tmp_path / "report/he.md")
+    assert tomllib.loads(text_of(tmp_path / "report/settings.toml")) == summary["settings"]
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_text_from_outside_stays_text_in_markdown_and_csv(built, tmp_path, text):
+    plain = rendered(tmp_path / "plain", *with_text(built, "plain"))
+    hostile = rendered(tmp_path / "hostile", *with_text(built, text))
+    for path in plain.glob("*.md"):
+        assert structure(hostile / path.name) == structure(path)
+    spans = [
+        each.content for token in MARKDOWN.parse(text_of(hostile / "he.md")) for each in token.children or []
+    ]
+    assert shown(text) in spans
+    cells = [cell for path in hostile.glob("tables/*") for row in csv_rows(path) for cell in row.values()]
+    assert any(shown(text) in cell for cell in cells)
+    assert all(cell[1:].isdecimal() for cell in cells if cell.startswith(tuple("=+-@")))
+
+
+def test_joiners_stay_in_words_and_marks_get_a_base():
+    assert shown("می\u200cروم") == "می\u200cروم"
+    assert shown("ශ්\u200dරී") == "ශ්\u200dරී"
+    assert [shown(each) for each in ("ि", "\u200c", "a\u202eb")] == ["◌ि", "\\u200c", "a\\u202eb"]
+
+
+def test_report_writes_the_same_pages_again(built, tmp_path, capsys):
+    assert run(capsys, "report", built, "--out", tmp_path)[0] == 0
+    pages = {
+        name: content for name, content in files_of(built / "report").items() if not name.endswith(".json")
+    }
+    assert files_of(tmp_path) == pages
+
+
+def test_a_summary_alone_gives_pages_without_corpus_text(built, tmp_path, capsys):
+    shutil.copy(built / "report/summary.json", tmp_path)
+    assert run(capsys, "report", tmp_path / "summary.json")[0] == 0
+    assert "Cut rate by stage" in text_of(tmp_path / "he.md")
+    assert not re.search("[א-ת]", text_of(tmp_path / "index.html"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "has format 2, and this version reads up to 1. Upgrade"),
+        ({"languages": {"../x": {}}}, "'../x' is not a language code"),
+        ({"languages": {"ko": {}}}, "The saved figures lack"),
+        ({"languages": ["ko"]}, "not a report of `build` or `extend`"),
+        ({"size": "large"}, "of the wrong kind"),
+        (None, "line 1: This is not JSON"),
+    ],
+)
+def test_report_refuses_what_it_cannot_read_and_writes_nothing(built, tmp_path, capsys, change, message):
+    (tmp_path / "summary.json").write_text(json.dumps(saved_figures(built)[0] | change) if change else "oops")
+    status, _, error = run(capsys, "report", tmp_path)
+    assert status == 1 and message in error
+    assert list(files_of(tmp_path)) == ["summary.json"]
+
+
+def test_read_report_gives_tables_and_the_vocabulary(built):
+    report = read_report(built)
+    stages = report.table("stages", "iw")
+    assert (
+        dict(zip(stages["stage"], stages["cut_rate"], strict=True))
+        == report.summary["languages"]["he"]["stages"]
+    )
+    pieces = [piece for piece, _ in json.loads(text_of(built / "tokenizer/tokenizer.json"))["model"]["vocab"]]
+    assert report.vocabulary()["token"].tolist() == pieces
+    with pytest.raises(InputError, match=r"no section 'nothing'\. It has: result, stages"):
+        report.show("nothing", "ko")
