@@ -38,15 +38,16 @@ def test_the_config_runs_on_a_miniature_mirror(kit, tmp_path, monkeypatch):
     summary = json.loads((out / "report/summary.json").read_bytes())
     languages = summary["languages"]
     assert not summary["stand_in"] and (out / "tokenizer/tokenizer.model").is_file()
-    assert {
-        source["name"]: set(source["languages"]) for source in summary["sources"] if source["languages"]
-    } == {
-        "yodas2": {"en", "ko", "xh"},
-        "fleurs": {"en", "ko", "xh"},
-        "opensubtitles": {"en", "ko", "zh-Hant"},
-        "wikipedia": {"haw"},
-        "ksponspeech": {"ko"},
-        "aihub-dialogues": {"ko"},
+    used = {(source["name"], source["role"]): set(source["languages"]) for source in summary["sources"]}
+    assert {key: codes for key, codes in used.items() if codes} == {
+        ("yodas2", "speech"): {"en", "ko"},
+        ("yodas2", "text"): {"en", "ko", "xh"},
+        ("fleurs", "speech"): {"en", "ko"},
+        ("fleurs", "text"): {"en", "ko", "xh"},
+        ("opensubtitles", "text"): {"en", "ko", "zh-Hant"},
+        ("wikipedia", "text"): {"haw"},
+        ("ksponspeech", "speech"): {"ko"},
+        ("aihub-dialogues", "text"): {"ko"},
     }
     assert any("aihub-colloquial" in warning for warning in summary["warnings"])
     # Each aligned shard holds one video, whose words make one stream, and one caption of music.

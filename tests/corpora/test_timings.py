@@ -157,6 +157,12 @@ def test_speakers_and_recordings_get_their_own_streams_and_drops_are_counted(rea
     assert read.tally.dropped == {"tags": 2, "words_without_times": 1}
 
 
+def test_a_clock_that_restarts_draws_a_warning_until_its_column_is_named(read):
+    content = "take,word,start\n1,so,0.1\n1,ja,0.4\n1,gut,9.5\n2,nein,0.2\n2,doch,0.5"
+    assert len(read(content)) == 1 and "leap back" in read.tally.warnings[0]
+    assert len(read(content, columns={"recording": "take"})) == 2 and not read.tally.warnings
+
+
 def test_transcripts_on_separate_lines_are_separate_recordings(read):
     assert [stream.words for stream in read((TIMINGS["moshi.json"] + "\n") * 2, "a.jsonl")] == [WORDS, WORDS]
 

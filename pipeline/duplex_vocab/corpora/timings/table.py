@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from operator import itemgetter
 
+import numpy as np
 import regex
 
 from duplex_vocab.corpora.inputs import InputFile
@@ -32,6 +33,7 @@ NAMES: Names = {
     ),
 }  # fmt: skip
 _REQUIRED: tuple[ColumnRole, ...] = ("word", "start")
+_LEAP_BACK_S = 5
 _NUMBER = regex.compile(r"\s*\d+(?:[.,]\d+)?\s*")
 # Tables without a header whose meaning is plain from where the numbers (9) and the text (a) stand.
 _HEADERLESS: dict[str, tuple[ColumnRole, ...]] = {
@@ -81,4 +83,11 @@ def read(file: InputFile) -> Iterator[Stream]:
         if number == 1 and not table.header and not regex.search(r"\d", start):
             continue  # columns were given by position, yet there is a header
         words.add(word, start, end, duration=duration, speaker=speaker, recording=recording, line=number)
-    yield from words.streams()
+    for stream in words.streams():
+        onsets = np.fromiter(map(itemgetter(1), stream.words), float)
+        if (np.diff(onsets) < -_LEAP_BACK_S).any():
+            file.tally.warn(
+                "A table's times leap back within one stream. If it holds several recordings or speakers, "
+                "name their columns (--column recording=NAME), or their words will be mixed."
+            )
+        yield stream
