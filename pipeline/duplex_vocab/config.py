@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeFloat
 
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.corpora.tomlfile import find_line, load_toml, validate_toml
+from duplex_vocab.corpora.tomlfile import find_line, load_versioned_toml, validate_toml
 from duplex_vocab.errors import InputError
 from duplex_vocab.measure.prepare import TimingSettings
 from duplex_vocab.measure.rule import Filters, Rule
@@ -115,11 +115,7 @@ def load_config(name: str | Path) -> Config:
 
 
 def _content(path: Path, extending: list[Path]) -> dict[str, Any]:
-    content = load_toml(path)
-    version = content.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        problem = f"The config has format {version}, and this version reads up to {FORMAT_VERSION}"
-        raise InputError(problem, "Upgrade duplex-vocab.", path, find_line(path, ["format_version"]))
+    content = load_versioned_toml(path, FORMAT_VERSION)
     own = validate_toml(path, Config, content)
 
     def resolve(reference: str, shipped: str, *location: str) -> str:

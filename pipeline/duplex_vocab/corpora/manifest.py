@@ -16,7 +16,7 @@ from pydantic import (
 
 from duplex_vocab.corpora.formats import check_format
 from duplex_vocab.corpora.options import ReadOptions
-from duplex_vocab.corpora.tomlfile import find_line, load_toml, validate_toml
+from duplex_vocab.corpora.tomlfile import find_line, load_versioned_toml, validate_toml
 from duplex_vocab.errors import InputError
 from duplex_vocab.text.languages import find_language, resolve_language
 
@@ -164,11 +164,7 @@ class Source:
 
 def load_manifest(path: Path | str) -> list[Source]:
     path = Path(path)
-    content = load_toml(path)
-    version = content.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        problem = f"The manifest has format {version}, and this version reads up to {FORMAT_VERSION}"
-        raise InputError(problem, "Upgrade duplex-vocab.", path, find_line(path, ["format_version"]))
+    content = load_versioned_toml(path, FORMAT_VERSION)
     manifest = validate_toml(path, _Manifest, content)
     return [_source(manifest, index, path) for index in range(len(manifest.sources))]
 

@@ -33,6 +33,16 @@ def load_toml(path: Path | str) -> dict[str, Any]:
         raise InputError(f"Not valid TOML: {problem}", mend, path, int(line[1]) if line else None) from None
 
 
+def load_versioned_toml(path: Path | str, newest: int) -> dict[str, Any]:
+    """Refuses a newer format before any of its unknown keys can be taken for a misspelling."""
+    content = load_toml(path)
+    version = content.get("format_version")
+    if isinstance(version, int) and version > newest:
+        problem = f"The file has format {version}, and this version reads up to {newest}"
+        raise InputError(problem, "Upgrade duplex-vocab.", path, find_line(path, ["format_version"]))
+    return content
+
+
 def validate_toml(path: Path | str, model: type[Model], content: dict[str, Any] | None = None) -> Model:
     """The file as a model. Pass `content` where it was loaded and changed already."""
     try:

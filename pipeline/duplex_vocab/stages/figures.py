@@ -92,7 +92,7 @@ def language_figures(
         },
         "stages": {stage: cuts.rate for stage, cuts in by_stage.items()},
         "raw_stages": {stage: cuts.rate for stage, cuts in raw_by_stage.items()},
-        "attempts": [attempt.model_dump() for attempt in growth.attempts] if growth else [],
+        "attempts": [attempt.model_dump(mode="json") for attempt in growth.attempts] if growth else [],
         "training_words": int(prepared.training_words().count.sum()),
         "timed_words": prepared.table.total(Status.KEPT) if prepared.timing == "measured" else 0,
         "dropped": prepared.dropped,
