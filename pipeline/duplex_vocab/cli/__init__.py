@@ -8,10 +8,16 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from duplex_vocab.cli import commands
 from duplex_vocab.errors import InputError
 from duplex_vocab.process import set_up_process
+
+
+def command_modules() -> dict[str, ModuleType]:
+    names = (found.name for found in pkgutil.iter_modules(commands.__path__))
+    return {name.replace("_", "-"): importlib.import_module(f"{commands.__name__}.{name}") for name in names}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,11 +26,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Build and measure the text vocabulary of a full-duplex speech model.",
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        summary = module.__doc__
+    for name, module in command_modules().items():
         command = subparsers.add_parser(
-            found.name.replace("_", "-"), help=summary, description=summary, allow_abbrev=False
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

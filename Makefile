@@ -1,0 +1,39 @@
+CONFIG ?= configs/quickstart.toml
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install build-vocab test lint cldr tables speech-fit reference-docs
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[align,cluster,datasets,moshi,notebooks,dev]'
+# The tests load our checkpoints with Kyutai's package, which pins an older torch and runs on ours.
+	$(BIN)/pip install --quiet --no-deps moshi==0.2.13
+	touch $@
+
+build-vocab: install
+	@$(BIN)/duplex-vocab build $(CONFIG)
+
+test: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Generated files that are committed. docs/architecture.md says when to run each.
+
+cldr: install
+	$(BIN)/python scripts/cldr_table.py
+
+tables: install
+	$(BIN)/python scripts/word_tables.py
+
+speech-fit: install
+	$(BIN)/python benchmarks/borrowed.py --write-fit
+
+reference-docs: install
+	$(BIN)/python scripts/reference_docs.py
