@@ -4,10 +4,10 @@ import argparse
 import os
 import shutil
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duplex_vocab.cli.placing import add_placing_arguments, chosen_streams, placing_options
+from duplex_vocab.cli.plotting import add_plot_argument, check_plot_name, save_plot
 from duplex_vocab.errors import InputError
 from duplex_vocab.tally import Tally
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--start", type=float, metavar="S", help="begin at the first word from this second on"
     )
     parser.add_argument("--seconds", type=float, default=4, metavar="S", help="how much to show (default: 4)")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw it, as .png, .svg or .pdf")
+    add_plot_argument(parser)
     add_placing_arguments(parser)
 
 
@@ -50,12 +50,8 @@ def _find(arguments: argparse.Namespace) -> "Stream":
 
 def run(arguments: argparse.Namespace) -> None:
     from duplex_vocab.report.grid import frame_grid
-    from duplex_vocab.store import atomic_file
 
-    if arguments.plot and arguments.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(
-            "Cannot draw this kind of file", "End its name in .png, .svg or .pdf.", arguments.plot
-        )
+    check_plot_name(arguments.plot)
     options = placing_options(arguments)
     grid = frame_grid(
         _find(arguments), arguments.tokenizer, start=arguments.start, seconds=arguments.seconds, **options
@@ -63,5 +59,4 @@ def run(arguments: argparse.Namespace) -> None:
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     print(grid.text(shutil.get_terminal_size((110, 24)).columns, colour))
     if arguments.plot:
-        with atomic_file(arguments.plot) as partial:
-            grid.plot().savefig(partial, dpi=150)
+        save_plot(grid.plot(), arguments.plot)
