@@ -30,7 +30,7 @@ class Batcher:
     """Runs batches on `lanes` threads. Each batch uses one core, so results do not depend on their number."""
 
     def __init__(self, network: Whisper, heads: int, lanes: int) -> None:
-        self.threads = ThreadPoolExecutor(lanes)
+        self.threads = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(1,))
         self.frames = _CPU_FRAMES
         if network.device.type == "cuda":
             self.frames = frames_that_fit(network, heads, torch.cuda.mem_get_info(network.device)[0])

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from duplex_vocab.align.checkpoint import Checkpoint, locate_checkpoint
 from duplex_vocab.align.limits import find_limit
-from duplex_vocab.align.local import run_locally
+from duplex_vocab.align.local import processes_that_fit, run_locally
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.shards import SHARD_BYTES, Part, QuietTally, Task
 from duplex_vocab.align.slurm import run_on_slurm
@@ -55,14 +55,20 @@ def align_source(
     workers: int,
     max_corrupt_share: float = MAX_CORRUPT_SHARE,
     shard_bytes: int | None = None,
+    limit_is_set: bool = False,
 ) -> Aligned:
-    """Align what is not yet in the store. A language that Whisper lacks gives no files and a warning."""
+    """Align what is not yet in the store. A language that Whisper lacks gives no files and a warning.
+
+    `limit_is_set` says that the caller has a loss limit of its own, and needs no word about the records'.
+    """
     checkpoint = locate_checkpoint(settings.model, settings.revision)
     language = resolve_language(source.language or "")
     if checkpoint.language_code(language) is None:
         warning = f"{checkpoint.name} does not know {language.name} ({language.code}), so it is not aligned."
         return Aligned([], digest([]), {}, [warning])
     limit, warnings = find_limit(checkpoint.name, settings.method, language.code, settings.limits)
+    if limit_is_set:
+        warnings = []
     parts = _parts(source, fetched, checkpoint, settings, store, max_corrupt_share, shard_bytes)
     if unfinished := [part for part in parts if part.unfinished() != []]:
         _run(unfinished, settings, workers, store)
@@ -86,10 +92,12 @@ def align_source(
             f"{source.name} ({language.code}): {collapsed:,} of {counts['words']:,} words have no length. "
             "They count as alignment errors, not as cuts."
         )
-    if (over := counts["streams_over_the_loss_limit"]) > _SUSPECT_SHARE * counts["streams"]:
+    over = counts["streams_over_the_loss_limit"]
+    if over > _SUSPECT_SHARE * counts["streams"] and not limit_is_set:
         warnings.append(
-            f"{source.name} ({language.code}): {over:,} of {counts['streams']:,} streams are over the loss limit "
-            f"{limit}. If their transcripts are correct, run `duplex-vocab calibrate` on speech of this kind."
+            f"{source.name} ({language.code}): {over:,} of {counts['streams']:,} streams are over the "
+            f"loss limit {limit}. If their transcripts are correct, run `duplex-vocab calibrate` on speech "
+            "of this kind."
         )
     return Aligned(
         [folder / _TIMINGS for folder in folders],
@@ -136,18 +144,20 @@ def _parts(
 def _run(parts: list[Part], settings: AlignSettings, workers: int, store: Store) -> None:
     require_extra("align", "torch", "whisper", "safetensors", "dtw", "soundfile", "soxr", "av")
     if settings.executor == "slurm":
-        workers = settings.jobs
+        processes = settings.jobs
     elif settings.device == "cuda":
         from duplex_vocab.align.aligner import count_gpus
 
-        workers = min(workers, count_gpus())
-    tasks = _tasks(parts, workers)
+        processes = min(workers, count_gpus())
+    else:
+        processes = min(workers, processes_that_fit(parts[0].checkpoint))
+    tasks = _tasks(parts, processes)
     if not tasks:
         return
     if settings.executor == "slurm":
         run_on_slurm(tasks, settings, store.root / "slurm-logs")
         return
-    processes = min(workers, len(tasks))
+    processes = min(processes, len(tasks))
     label = f"Aligning {parts[0].source.name} ({parts[0].source.language})"
     layout = "{desc}: {n:,.0f} s of audio in {elapsed}"
     with tqdm(desc=label, bar_format=layout, disable=None) as progress:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
+from duplex_vocab.align.checkpoint import Checkpoint
 from duplex_vocab.align.shards import Task, Worker
 from duplex_vocab.errors import InputError
 
@@ -25,6 +26,16 @@ class _Running:
     slot: int
     task: Task
     attempt: int
+
+
+def processes_that_fit(checkpoint: Checkpoint) -> int:
+    """Each process holds a copy of the model. Cores beyond these work as threads that share one."""
+    if not hasattr(os, "sysconf"):
+        return 1
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    # Weights stored in half precision double when loaded.
+    each = 3 * sum(path.stat().st_size for path in checkpoint.weights) + 2**30
+    return max(1, memory * 2 // 3 // each)
 
 
 def run_locally(

@@ -104,6 +104,8 @@ def expected_spans(
 
 @njit(cache=True, nogil=True)
 def _mean_place(log_weights: npt.NDArray[np.float64]) -> float:
+    if not len(log_weights):
+        return 0.0
     top = log_weights.max()
     total = moment = 0.0
     for place in range(len(log_weights)):

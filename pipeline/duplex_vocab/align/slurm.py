@@ -1,9 +1,14 @@
 """Running tasks as a Slurm array, through submitit."""
 
 import logging
+import math
+import re
 import shutil
+import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.shards import Task, Worker
@@ -11,7 +16,6 @@ from duplex_vocab.errors import InputError, require_extra
 
 log = logging.getLogger("duplex_vocab")
 
-_MINUTES = 24 * 60
 # Each time a job is preempted or reaches its time limit, it is queued again and skips its finished shards.
 _REQUEUES = 20
 
@@ -34,6 +38,32 @@ class Job:
         return DelayedSubmission(self, tasks, lanes)
 
 
+def minutes(limit: str) -> int:
+    """A time limit in any of Slurm's forms. submitit needs it to tell a timeout from a preemption."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
+        raise InputError(f"The time limit is {limit!r}", "Give minutes, HH:MM:SS or D-HH:MM:SS.")
+    fields = [int(field) for field in found[2].split(":")]
+    units = (60, 1, 1 / 60) if found[1] or len(fields) == 3 else (1, 1 / 60)
+    return math.ceil(
+        1440 * int(found[1] or 0) + sum(n * unit for n, unit in zip(fields, units, strict=False))
+    )
+
+
+def _wait(jobs: Sequence[Any], cluster: str) -> None:
+    """Asks the queue: without Slurm's accounting, submitit would wait for ever on a killed job."""
+    absences, delay = 0, 0.5
+    while absences < 2 and not all(job.paths.result_pickle.exists() for job in jobs):
+        time.sleep(delay)
+        delay = min(60, delay * 1.3)
+        if cluster == "slurm":
+            array = jobs[0].job_id.partition("_")[0]
+            queue = subprocess.run(["squeue", "--noheader", "--jobs", array], capture_output=True, text=True)
+            is_gone = not queue.stdout if queue.returncode == 0 else "Invalid job id" in queue.stderr
+        else:
+            is_gone = all(job.done() for job in jobs)
+        absences = absences + 1 if is_gone else 0
+
+
 def run_on_slurm(tasks: Sequence[Task], settings: AlignSettings, logs: Path, cluster: str = "slurm") -> None:
     """`cluster` is submitit's name for the executor; tests use "local"."""
     require_extra("cluster", "submitit")
@@ -52,7 +82,7 @@ def run_on_slurm(tasks: Sequence[Task], settings: AlignSettings, logs: Path, clu
     executor = submitit.AutoExecutor(logs, cluster=cluster, slurm_max_num_timeout=_REQUEUES)
     executor.update_parameters(
         name="duplex-vocab-align",
-        timeout_min=_MINUTES,
+        timeout_min=minutes(str(options.pop("time", "24:00:00"))),
         cpus_per_task=int(cores),
         slurm_array_parallelism=settings.jobs,
         slurm_additional_parameters=options,
@@ -66,11 +96,12 @@ def run_on_slurm(tasks: Sequence[Task], settings: AlignSettings, logs: Path, clu
         ) from None
     log.info("Submitted %d job(s), from %s on. Their logs are in %s", len(jobs), jobs[0].job_id, logs)
     try:
-        failed = [job for job in jobs if job.exception() is not None]
+        _wait(jobs, cluster)
     except BaseException:
         for job in jobs:
             job.cancel(check=False)
         raise
+    failed = [job for job in jobs if not job.paths.result_pickle.exists() or job.exception()]
     for job in jobs:
         if job not in failed and (fault := job.result()):
             raise fault

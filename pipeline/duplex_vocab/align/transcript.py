@@ -3,7 +3,6 @@
 Words are never read back from tokens, where a character may be split: tokens are tied to them by byte offset.
 """
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from duplex_vocab.text.normalize import nfc
 _POSITIONS = 448
 # From a word's first letter or digit to its last, with that one's marks.
 _SOUNDED = regex.compile(r"(?s)[\p{L}\p{N}](?:.*[\p{L}\p{N}])?\p{M}*")
+_HAS_ROW = regex.compile(r"[\p{L}\p{M}\p{N}]")
 
 Indices = npt.NDArray[np.int64]
 
@@ -145,5 +145,5 @@ class Speller:
     def _character(self, character: str) -> tuple[list[int], bool]:
         if character not in self._characters:
             tokens = self.encoding.encode_ordinary(character)
-            self._characters[character] = tokens, unicodedata.category(character)[0] in "LMN"
+            self._characters[character] = tokens, _HAS_ROW.match(character) is not None
         return self._characters[character]

@@ -1,0 +1,27 @@
+import argparse
+
+from benchmarks.align import accuracy, losses, scale, speed
+
+TABLES = {
+    "onsets": accuracy.timit,
+    "bare-text": accuracy.bare_text,
+    "other-speech": accuracy.other_speech,
+    "languages": accuracy.languages,
+    "heads": accuracy.heads,
+    "agreement": accuracy.agreement,
+    "speed": speed.contest,
+    "shortcuts": speed.shortcuts,
+    "filter": losses.swapped,
+    "limits": losses.shipped,
+    "long": scale.long_recording,
+    "memory": scale.memory,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks.align")
+parser.add_argument("table", choices=TABLES)
+parser.add_argument(
+    "--sizes", default="base", type=lambda text: text.split(","), help="such as tiny,base,small"
+)
+parser.add_argument("--threads", type=int, default=1, help="for every contender of `speed`")
+arguments = parser.parse_args()
+TABLES[arguments.table](arguments)

@@ -1,0 +1,68 @@
+"""The speakers set aside for fitting and scoring, and the layout of tables."""
+
+import os
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+from duplex_vocab.align.scoring import score_timings
+from duplex_vocab.records import Stream
+from support.speech import in_groups, join, timit_sentences
+
+METHODS = ("reference", "precise")
+
+
+def kit():
+    if not (mirror := os.environ.get("DUPLEX_VOCAB_MIRROR")):
+        sys.exit("Set DUPLEX_VOCAB_MIRROR to the data kit's mirror folder.")
+    return Path(mirror).parent
+
+
+@cache
+def sentences(role):
+    """TIMIT's dialect regions 1 to 4 are for fitting, and 5 to 8 for scoring."""
+    return [clip for clip in timit_sentences(kit()) if (clip.speaker < "dr5") == (role == "fit")]
+
+
+def pieces(role, size=5):
+    return [join(group) for group in in_groups(sentences(role), size) if len(group) == size]
+
+
+def true_streams(clips):
+    return [
+        Stream(
+            c.name, c.language, [(w, *span) for w, span in zip(c.text.split(), c.times.tolist(), strict=True)]
+        )
+        for c in clips
+    ]
+
+
+def flat(streams_of_clips):
+    return [stream for streams in streams_of_clips for stream in streams]
+
+
+def errors(streams, clips):
+    figures = score_timings(streams, true_streams(clips))
+    assert not figures["unmatched_reference_words"], figures
+    return figures
+
+
+def accuracy_cells(figures):
+    return f"{figures['mean_onset_error_ms']:.1f} ms", f"{figures['within_80_ms']:.1%}"
+
+
+def timed(work, *arguments):
+    """The result, with seconds of processor time and of the clock."""
+    processor, clock = time.process_time(), time.perf_counter()
+    result = work(*arguments)
+    return result, time.process_time() - processor, time.perf_counter() - clock
+
+
+def header(*titles):
+    row(*titles)
+    print("|" + "---|" * len(titles))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

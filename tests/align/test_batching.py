@@ -1,0 +1,54 @@
+"""The GPU's retry, on the processor: a batch over a set size raises what CUDA would."""
+
+import numpy as np
+import pytest
+import torch
+
+from duplex_vocab.align.batching import Batcher, frames_that_fit
+from duplex_vocab.align.heads import SHIPPED_PROFILES
+from duplex_vocab.align.pieces import Piece
+from duplex_vocab.align.precise import PreciseMethod
+from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.errors import InputError
+from duplex_vocab.text.languages import resolve_language
+from support.speech import aligner, tune
+
+
+def run_with_room_for(most):
+    engine, sizes = aligner("tiny", "precise", precision="float32"), []
+    speller = Speller(engine.checkpoint, resolve_language("en"))
+    method = PreciseMethod(engine.network, speller, SHIPPED_PROFILES["openai/whisper-tiny"])
+    pieces = [Piece([Entry("la", True)] * (1 + n), tune(2 if n == 3 else 1).samples) for n in range(8)]
+
+    def align(batch):
+        sizes.append(len(batch))
+        if len(batch) > most:
+            raise torch.OutOfMemoryError
+        return method.align(batch)
+
+    return Batcher(engine.network, 8, 1).run(pieces, method.encoder_frames, align), sizes
+
+
+def test_a_batch_that_does_not_fit_is_halved_and_stays_so():
+    (whole, whole_sizes), (halved, sizes) = run_with_room_for(99), run_with_room_for(3)
+    assert (whole_sizes, sizes) == ([1, 7], [1, 7, 3, 3, 1])
+    assert [len(timed.times) for timed in halved] == list(range(1, 9))
+    for one, other in zip(whole, halved, strict=True):
+        assert np.allclose(one.times, other.times, atol=0.001) and one.loss == pytest.approx(
+            other.loss, abs=0.001
+        )
+
+
+def test_no_room_for_one_piece_says_what_to_do():
+    with pytest.raises(InputError, match="smaller model"):
+        run_with_room_for(0)
+
+
+def test_batches_grow_with_free_memory():
+    network = aligner("tiny", "reference").network
+    assert (
+        1
+        == frames_that_fit(network, 8, 0)
+        < frames_that_fit(network, 8, 2**28)
+        < frames_that_fit(network, 8, 2**30)
+    )

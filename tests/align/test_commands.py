@@ -1,0 +1,127 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+
+from duplex_vocab.align.checkpoint import locate_checkpoint
+from duplex_vocab.align.limits import find_limit, fit_limit
+from duplex_vocab.cli import main
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.errors import InputError
+from duplex_vocab.records import Stream
+from support.speech import tune
+
+TINY = ["--model", "openai/whisper-tiny", "--workers", "1"]
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+@pytest.fixture
+def speech(tmp_path):
+    replace(tune(3), name="talk", text="").write(tmp_path / "speech")
+    (tmp_path / "speech/talk.txt").unlink()
+    (tmp_path / "speech/talk.srt").write_text("1\n00:00:01,000 --> 00:00:02,500\nGood <i>morning</i>!\n")
+    return tmp_path / "speech"
+
+
+def test_a_folder_one_file_and_a_manifest_give_the_same_records(speech, tmp_path):
+    manifest = tmp_path / "m.toml"
+    manifest.write_text(
+        'format_version=1\nname="m"\nrole="speech"\n[[sources]]\nlanguage="en"\nfiles=["speech"]'
+    )
+    found = []
+    for given, out in ((speech, "a.jsonl"), (speech / "talk.wav", "b.parquet"), (manifest, "c.jsonl")):
+        assert run("align", given, "--language", "en-GB", *TINY, "--out", tmp_path / out) == 0
+        found += read_timings(tmp_path / out)
+    stream = found[0]
+    assert found == [stream] * 3
+    assert (stream.recording, stream.language, stream.model, stream.method) == (
+        "talk",
+        "en",
+        TINY[1],
+        "precise",
+    )
+    assert [word[0] for word in stream.words] == ["Good", "morning!"]
+    assert stream.words[0][1] >= 1 and stream.words[1][2] <= 2.5
+    assert stream.loss > stream.loss_limit > 0  # it is music
+
+
+def test_weights_in_a_folder_or_the_mirror_are_known_by_their_content(tmp_path, monkeypatch):
+    hub = locate_checkpoint(TINY[1])
+    folder = tmp_path / "huggingface/lab/ours"
+    folder.mkdir(parents=True)
+    for name in ("config.json", "generation_config.json", "model.safetensors"):
+        (folder / name).symlink_to(hub.weights[0].with_name(name))
+    monkeypatch.setenv("DUPLEX_VOCAB_MIRROR", str(tmp_path))
+    for model in (str(folder), "lab/ours"):
+        found = locate_checkpoint(model)
+        assert (found.name, found.fingerprint) == (hub.name, hub.fingerprint)
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"no model\.safetensors"):
+        locate_checkpoint(str(folder))
+    (folder / "model.safetensors").write_bytes(b"other weights")
+    assert locate_checkpoint(str(folder)).name.startswith("ours@")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--language", "zu"], "does not know Zulu"),
+        (["--language", "englsh"], "Did you mean 'en'"),
+        (["--model", "base"], "neither a folder nor a hub name"),
+        (["--workers", "0"], "Give 1 or more"),
+        (["--sbatch", "time=5"], "Add --executor slurm"),
+        (["--limits", "absent.json"], "no such file of loss limits"),
+        pytest.param(
+            ["--device", "cuda"],
+            "sees no GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU"),
+        ),
+        pytest.param(
+            ["--executor", "slurm", "--method", "reference"],
+            "not on the PATH",
+            marks=pytest.mark.skipif(bool(shutil.which("sbatch")), reason="has Slurm"),
+        ),
+    ],
+)
+def test_bad_options_name_their_mend(speech, tmp_path, capsys, options, message):
+    assert run("align", speech, "--language", "en", *TINY, *options, "--out", tmp_path / "out.jsonl") == 1
+    assert message in capsys.readouterr().err and not (tmp_path / "out.jsonl").exists()
+
+
+def test_calibrate_writes_a_limit_that_align_puts_in_each_record(tmp_path, capsys):
+    for number in range(40):
+        replace(tune(0.5), name=str(number), text=f"sana {number}").write(tmp_path / "speech")
+    common = [tmp_path / "speech", "--language", "fi", *TINY]
+    assert run("calibrate", *common, "--percentile", "99", "--out", tmp_path / "limits.json") == 1
+    assert "at least 100 pieces" in capsys.readouterr().err
+    assert run("calibrate", *common, "--out", tmp_path / "limits.json") == 0
+    assert run("align", *common, "--limits", tmp_path / "limits.json", "--out", tmp_path / "out.jsonl") == 0
+    [limit] = json.loads((tmp_path / "limits.json").read_text())["limits"]
+    streams = list(read_timings(tmp_path / "out.jsonl"))
+    assert {stream.loss_limit for stream in streams} == {limit["loss_limit"]}
+    assert sum(stream.loss > stream.loss_limit for stream in streams) == 2
+
+
+def test_the_speakers_of_one_piece_count_once_towards_a_limit():
+    streams = [Stream(str(n), "en", [], speaker, n / 10) for n in range(1, 40) for speaker in "AB"]
+    limit = fit_limit(streams)
+    assert (limit.pieces, limit.median, limit.loss_limit) == (39, 2.0, 3.8)
+
+
+def test_a_limit_holds_only_for_its_model_method_and_language(tmp_path):
+    large = "openai/whisper-large-v3"
+    assert find_limit(large, "reference", "ko", None) == (1.61, [])
+    assert "set on Korean" in find_limit(large, "reference", "hi", None)[1][0]
+    for key in ((large, "precise", "ko"), ("openai/whisper-base", "precise", "my")):
+        limit, [warning] = find_limit(*key, None)
+        assert limit is None and "calibrate" in warning
+    english, hindi = (find_limit("openai/whisper-base", "reference", code, None)[0] for code in ("en", "hi"))
+    assert english < 1.61 < hindi
+    (tmp_path / "new.json").write_text('{"format_version": 2, "other": 1}')
+    with pytest.raises(InputError, match="newer format"):
+        find_limit(large, "precise", "ko", str(tmp_path / "new.json"))
