@@ -1,6 +1,6 @@
 """Build and measure the text vocabulary of a full-duplex speech model.
 
-The names below are the public API, which later releases keep. Every submodule is private.
+The names below are the public API, which later releases keep: see docs/api.md. Every submodule is private.
 """
 
 import importlib
@@ -10,16 +10,42 @@ from duplex_vocab.errors import InputError
 
 if TYPE_CHECKING:
     from duplex_vocab.build import build_vocabulary
+    from duplex_vocab.corpora.public import read_timings
+    from duplex_vocab.export.streams import text_stream
     from duplex_vocab.extend import extend_vocabulary
+    from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.summary import measure_timings
+    from duplex_vocab.records import Stream
+    from duplex_vocab.report.comparison import compare_tokenizers
+    from duplex_vocab.report.explore import read_report
+    from duplex_vocab.report.grid import frame_grid
 
 # Loaded on first use, so that the command starts quickly.
 _HOMES = {
     "build_vocabulary": "build",
     "extend_vocabulary": "extend",
     "measure_timings": "measure.summary",
+    "compare_tokenizers": "report.comparison",
+    "read_report": "report.explore",
+    "frame_grid": "report.grid",
+    "text_stream": "export.streams",
+    "load_encoder": "measure.encoders",
+    "read_timings": "corpora.public",
+    "Stream": "records",
 }
-__all__ = ["InputError", "build_vocabulary", "extend_vocabulary", "measure_timings"]
+__all__ = [
+    "InputError",
+    "Stream",
+    "build_vocabulary",
+    "compare_tokenizers",
+    "extend_vocabulary",
+    "frame_grid",
+    "load_encoder",
+    "measure_timings",
+    "read_report",
+    "read_timings",
+    "text_stream",
+]
 
 
 def __getattr__(name: str) -> Any:
