@@ -34,10 +34,9 @@ def _differences(summary: dict[str, Any]) -> Items:
     base = "a stand-in made of Qwen3's commonest strings" if summary["stand_in"] else "Helium too"
     return Items(
         [
-            "Speech: the card aligns YODAS2's subtitled videos with Whisper large-v3. We take the timings "
-            f"that open corpora publish, by several aligners, in {len(measured)} languages: "
-            f"{', '.join(measured)}. Whisper's timing smooths short words away, so the card's floors are "
-            "lower than most of ours.",
+            "Speech: the card aligns YODAS2's subtitled videos with Whisper large-v3, whose own method "
+            "tends to smooth short words away. We take the timings that open corpora publish, by several "
+            f"aligners, in {len(measured)} languages: {', '.join(measured)}.",
             "Other languages: the card approximates timings by each word's share of characters. Our "
             f"{others} borrow the spread of real durations, which gives far more short words and so more "
             "cuts.",

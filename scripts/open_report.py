@@ -1,4 +1,4 @@
-"""Regenerate reports/ from a finished open build. Run by `make reports`."""
+"""Regenerate reports/ from a finished open build. Run by `make report`."""
 
 import argparse
 import logging
@@ -80,11 +80,22 @@ def means_table(corpora: list[dict[str, Any]], tokenizers: dict[str, Encoder]) -
     return Table("means", columns, rows, caption)
 
 
-def clear_losses(named: dict[str, dict[str, Any]]) -> Iterator[str]:
+def losses_table(named: dict[str, dict[str, Any]]) -> Table:
+    columns = [
+        Column("timings", "Timings"),
+        Column("words", "Words", "count"),
+        Column("cut", "Ours cuts", "count"),
+        Column("fewest", "The fewest", "count"),
+        Column("by", "By"),
+    ]
+    rows = []
     for title, own in named.items():
-        best = min(own, key=lambda name: own[name]["cut"])
-        if own[best]["interval"][1] < own[OURS]["interval"][0]:
-            yield f"{title}: {best} has {pair(own[best])}, and ours {pair(own[OURS])}."
+        fewest = min(each["cut"] for each in own.values())
+        if fewest < own[OURS]["cut"]:
+            best = ", ".join(name for name, each in own.items() if each["cut"] == fewest)
+            rows.append([title, own[OURS]["words"], own[OURS]["cut"], fewest, best])
+    caption = "Where another tokenizer cuts fewer words than ours. A build stops adding at the target."
+    return Table("losses", columns, rows, caption)
 
 
 def dot_plot(named: dict[str, dict[str, Any]], stand_in: bool) -> Figure:
@@ -158,13 +169,19 @@ def method_notes() -> list[Block]:
         f"trained at the next multiple of {SIZE_STEP:,} and trimmed to our size. It spends every id on this "
         "speech and text, where ours keeps the base model's and the donor's tokens, and stops adding at each "
         "target.",
-        "An unknown token fits its frame and loses the word, which flatters XLM-R and mBERT. They also "
-        "normalize text, so neither could give a transcript back as it was.",
+        "By default SentencePiece never joins letters and punctuation, so `it's` takes three tokens in the "
+        "plain Unigram, and in XLM-R. That costs both much in languages that write apostrophes or hyphens.",
+        "Much of our text is lists of lower-case words. The plain Unigram therefore splits capitalized ones, "
+        "where ours has the donor's tokens for them.",
+        "An unknown token fits its frame and loses the word, which flatters XLM-R and mBERT.",
         "`eval` holds other recordings of the corpora that ours and the plain Unigram trained on, which "
-        "favours both; in ZeroSpeech's Mandarin, several speakers read the same sentences. The outside "
-        "corpora do not.",
-        "The outside corpora gave the build no word. Their durations, but for the English, are among those "
-        "pooled into the spread that borrowed timings draw from.",
+        "favours both. In ZeroSpeech's Mandarin, several speakers also read the same sentences.",
+        "The outside corpora gave the build no word. Some of their durations are among those pooled into the "
+        "spread that borrowed timings draw from.",
+        "In running text a token can span two words, so Japanese and Chinese can lie below the floor. The "
+        "rows marked word by word are for Kyutai's trainer. They are not in the means, and ours was not "
+        "grown for them.",
+        "Several sets hold only a few recordings. `comparison.csv` has each cut rate's 95% interval.",
     ]
     return [Items(notes)]
 
@@ -178,13 +195,8 @@ def comparison_text(
     named = {f"{names[code]}, eval": own for code, own in held_out.items()}
     named |= {f"{names[code]}, outside": own for code, own in unseen.items()}
     save_plot(dot_plot(named, summary["stand_in"]), REPORTS / "comparison.png", dpi=110)
-    losses = list(clear_losses(named))
-    verdict = "Another tokenizer is clearly better, with the two intervals apart, on"
     yield "## Against other tokenizers"
-    yield blocks_markdown([means_table(list(named.values()), tokenizers)])
-    yield blocks_markdown(
-        [Text(f"{verdict}:"), Items(losses)] if losses else [Text(f"{verdict} none of them.")]
-    )
+    yield blocks_markdown([means_table(list(named.values()), tokenizers), losses_table(named)])
     yield "![Each tokenizer's cut rate on each set of timings](comparison.png)"
     yield blocks_markdown([rates_table(held_out, names, "Cut rate / raw rate on the build's `eval` split.")])
     if outside:
@@ -197,7 +209,7 @@ def comparison_text(
     yield "### How to read the comparison"
     yield blocks_markdown(method_notes())
     if outside:
-        save_plot(outside.plot(), REPORTS / "frame-lengths.png", dpi=90)
+        save_plot(outside.plot(), REPORTS / "frame-lengths.png", dpi=80)
         yield "### Other frame lengths"
         yield f"On the outside corpora. Ours was grown for {summary['frame_ms']} ms, by the key `frame_ms`."
         yield "![The outside corpora at 40, 80 and 160 ms](frame-lengths.png)"
@@ -222,7 +234,7 @@ def main() -> None:
         "# The open build",
         f"> **{warning}**" * bool(warning),
         blocks_markdown([description(summary), *notices(summary)]),
-        "`make reports` writes this folder from the build of `configs/open.toml`. [build.md](build.md) has "
+        "`make report` writes this folder from the build of `configs/open.toml`. [build.md](build.md) has "
         "every language, the sources, the settings and the terms used here; [languages.csv](languages.csv) "
         "and [comparison.csv](comparison.csv) have the figures unrounded.",
         '<img src="before-after.svg" width="560" alt="Each language\'s cut rate before and after">',

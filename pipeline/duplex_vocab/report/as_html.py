@@ -172,7 +172,8 @@ def fragment_html(page: Page, section: Section, banner: str) -> str:
     if (timing := page.labels.get("timing", "measured")) != "measured":
         labels.append(Badge(f"{timing} timings: estimates", "caution"))
     badges = " ".join(_content(each, Column("", ""), "") for each in labels)
-    body = f"<h2>{safe(section.title)}: {safe(page.title)} {badges}</h2>{_blocks(section.blocks, page)}"
+    title = f"{page.title}: {section.title}" if page.language else section.title
+    body = f"<h2>{safe(title)} {badges}</h2>{_blocks(section.blocks, page)}"
     return f"<style>{asset('blocks.css')}</style><div class='dv alone'>{body}</div>"
 
 

@@ -42,6 +42,7 @@ def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
             textcoords="offset points",
             va="center",
             size=8,
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
         )
     first = next(iter(chosen.values()))
     axes.axvline(_known(first["floor"]), color="#666666", linestyle=":", linewidth=1.2)

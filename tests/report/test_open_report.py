@@ -1,0 +1,42 @@
+import importlib
+import string
+from pathlib import Path
+
+import pytest
+
+from duplex_vocab.measure.encoders import load_encoder
+from duplex_vocab.measure.prepare import Prepared
+from duplex_vocab.measure.table import Split
+from duplex_vocab.store import Store
+from support.reports import saved_figures
+
+ROOT = Path(__file__).parent.parent.parent
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return importlib.import_module
+
+
+def test_the_plain_unigram_has_our_size_and_sees_no_held_out_word(script, built, monkeypatch):
+    baseline = script("open_baseline")
+    prepared = {"ko": script("open_comparison").prepared_languages(str(built.parent / "toy.toml"))["ko"]}
+    table = Prepared.load(prepared["ko"]).table
+    assert (
+        dict(baseline.training_rows(prepared)) == table.part(Split.TRAIN).word_counts() != table.word_counts()
+    )
+    monkeypatch.setattr(baseline, "SIZE_STEP", 50)
+    encoder = baseline.plain_unigram(prepared, 320, Store())
+    assert encoder.size == 320
+    assert encoder.unknown_id not in encoder.encode([string.ascii_letters])[0].ids
+
+
+def test_the_comparison_refuses_a_build_with_other_splits(script, built):
+    comparison, config = script("open_comparison"), str(built.parent / "toy.toml")
+    summary, prepared = saved_figures(built)[0], comparison.prepared_languages(config)
+    tokenizers = {comparison.OURS: load_encoder(built)}
+    assert comparison.on_eval(summary, config, prepared, tokenizers).keys() == {"ko", "he"}
+    summary["languages"]["he"]["raw_words"] += 1
+    with pytest.raises(SystemExit, match="he differs"):
+        comparison.on_eval(summary, config, prepared, tokenizers)
