@@ -22,6 +22,9 @@ parser.add_argument("table", choices=TABLES)
 parser.add_argument(
     "--sizes", default="base", type=lambda text: text.split(","), help="such as tiny,base,small"
 )
+parser.add_argument(
+    "--methods", default="precise,reference", type=lambda text: text.split(","), help="for `limits`"
+)
 parser.add_argument("--threads", type=int, default=1, help="for every contender of `speed`")
 arguments = parser.parse_args()
 TABLES[arguments.table](arguments)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from benchmarks.align.accuracy import LANGUAGES, aligned_by_mfa
-from benchmarks.align.common import METHODS, flat, header, kit, row, sentences
+from benchmarks.align.common import flat, header, kit, row, sentences
 
 from duplex_vocab.align.limits import SHIPPED, fit_limit, save_limit
 from support.speech import align_clips, aligner, spoken_clips
@@ -13,7 +13,7 @@ CALIBRATED = ("en", "ko", "ja", "zh-CN", "zh-TW", "hi", "ta", "th", "el", "ru", 
 # How many clips a language: `reference` pays for 30 s however short a clip is.
 CLIPS = {
     "precise": {"tiny": 100, "base": 100, "small": 40},
-    "reference": {"tiny": 60, "base": 50, "small": 20},
+    "reference": {"tiny": 40, "base": 50, "small": 20},
 }
 
 
@@ -63,7 +63,7 @@ def shipped(arguments):
     """Writes align/limits.json. bfloat16 halves the time of `reference` where the processor has it."""
     header("Model", "Method", "Language", "Pieces", "Median", "Limit")
     for size in arguments.sizes:
-        for method in METHODS[::-1]:
+        for method in arguments.methods:
             engine = aligner(size, method, precision="bfloat16")
             for code in CALIBRATED:
                 limit = fit_limit(flat(align_clips(engine, _clips(code, CLIPS[method][size]))))

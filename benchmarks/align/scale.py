@@ -46,7 +46,7 @@ def long_recording(arguments):
 
 def memory(arguments):
     header("Clips", "Minutes", "Peak memory")
-    for copies in (8, 32):
+    for copies in (6, 24):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             for clip in sentences("score"):
