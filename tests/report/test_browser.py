@@ -107,7 +107,10 @@ def test_a_language_page_opens_without_scripts(visit, built):
 @pytest.mark.parametrize(("code", "backwards"), [("he", True), ("ko", False)])
 def test_the_grid_runs_with_the_script_and_holds_the_saved_tokens(visit, built, code, backwards):
     example = saved_figures(built)[1][code]["examples"][0]
-    grid = visit(built / "report", f"language-{code}").locator(".grid:visible").first
+    page = visit(built / "report", f"language-{code}")
+    first, second, *_ = page.locator("td .tokens:visible").first.locator("i").all()
+    assert (first.bounding_box()["x"] > second.bounding_box()["x"]) == backwards
+    grid = page.locator(".grid:visible").first
     lefts = [word.bounding_box()["x"] for word in grid.locator("bdi").all()]
     assert len(lefts) == len(example["words"]) and lefts == sorted(lefts, reverse=backwards)
     before = example["before"]

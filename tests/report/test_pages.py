@@ -128,6 +128,7 @@ def test_a_rate_of_nothing_counted_is_no_zero(built, tmp_path):
 
 def test_the_model_card_credits_every_source_and_names_their_limits(built, tmp_path):
     summary, details = saved_figures(built)
+    next(each for each in summary["sources"] if each["name"] == "toy")["licence"] = "CC-BY-ND-4.0"
     summary["languages"]["no"] = summary["languages"]["ko"]
     _, front, card = text_of(rendered(tmp_path, summary, details) / "MODEL_CARD.md").split("---\n", 2)
     assert yaml.safe_load(front)["language"] == ["el", "he", "ja", "ko", "no"]
@@ -136,7 +137,7 @@ def test_the_model_card_credits_every_source_and_names_their_limits(built, tmp_p
         in card
     )
     assert "forbid commercial use.** Built on shalom." in card
-    assert "shared alike: shalom." in card
+    assert "shared alike: shalom." in card and "adapted from them: toy." in card
     assert "before you publish: donor, tokenizer_spm_32k_3." in card
     assert "CLDR" in card
 
@@ -200,6 +201,8 @@ def test_a_summary_alone_gives_pages_without_corpus_text(built, tmp_path, capsys
         ({"languages": {"../x": {}}}, "'../x' is not a language code"),
         ({"languages": {"ko": {}}}, "The saved figures lack"),
         ({"languages": ["ko"]}, "not a report of `build` or `extend`"),
+        ({"objective": "Raw"}, "`objective` is not one of cut, raw"),
+        ({"size": float("nan")}, "a value is out of range"),
         ({"size": "large"}, "of the wrong kind"),
         (None, "line 1: This is not JSON"),
     ],
@@ -209,6 +212,12 @@ def test_report_refuses_what_it_cannot_read_and_writes_nothing(built, tmp_path, 
     status, _, error = run(capsys, "report", tmp_path)
     assert status == 1 and message in error
     assert list(files_of(tmp_path)) == ["summary.json"]
+
+
+def test_sorted_keys_would_put_the_stages_out_of_order(built, tmp_path):
+    (tmp_path / "summary.json").write_text(json.dumps(saved_figures(built)[0], sort_keys=True))
+    with pytest.raises(InputError, match="keys have been sorted"):
+        read_report(tmp_path)
 
 
 def test_read_report_gives_tables_and_the_vocabulary(built):

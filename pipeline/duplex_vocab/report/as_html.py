@@ -71,7 +71,7 @@ def _content(value: Any, column: Column, lang: str) -> str:
         return f"<bdi{lang}>{safe(value)}</bdi>"
     if column.kind == "tokens":
         chips = "".join(f"<i>{token_html(piece)}</i>" for piece in value)
-        return f"<span class=tokens{lang}{' dir=rtl' * runs_right_to_left(value)}>{chips}</span>"
+        return f"<span class=tokens{lang}>{chips}</span>"
     return safe(cell_text(value, column.kind))
 
 
@@ -85,9 +85,24 @@ def _cell(value: Any, column: Column, top: float, sortable: bool, lang: str) -> 
     return f"<td{attributes}>{content}{bar}"
 
 
+def _directed(row: Sequence[Any], table: Table, lang: str) -> str:
+    """A row's tokens run as its word does, even where they are all bytes."""
+    cells = zip(row, table.columns, strict=True)
+    texts = (cell_text(value, column.kind) for value, column in cells if column.kind in ("word", "tokens"))
+    return lang + " dir=rtl" * runs_right_to_left(texts)
+
+
+def _row(row: Sequence[Any], table: Table, tops: list[float], lang: str) -> str:
+    sortable, directed = table.style == "searchable", _directed(row, table, lang)
+    return "<tr>" + "".join(
+        _cell(*each, sortable, directed) for each in zip(row, table.columns, tops, strict=True)
+    )
+
+
 def _cloud(table: Table, lang: str) -> str:
     entries = (
-        f"<li>{_content(row[0], table.columns[0], lang)} {cell_text(row[1], 'count')}" for row in table.rows
+        f"<li>{_content(row[0], table.columns[0], _directed(row, table, lang))} {cell_text(row[1], 'count')}"
+        for row in table.rows
     )
     return f"<ul class=cloud>{''.join(entries)}</ul>"
 
@@ -104,10 +119,7 @@ def _rows(table: Table, lang: str) -> str:
         + "<th class=bar>" * column.bar
         for column in table.columns
     )
-    body = "\n".join(
-        "<tr>" + "".join(_cell(*each, sortable, lang) for each in zip(row, table.columns, tops, strict=True))
-        for row in table.rows
-    )
+    body = "\n".join(_row(row, table, tops, lang) for row in table.rows)
     return f"<div class=scroll><table data-name={table.name}><thead><tr>{head}<tbody>{body}</table></div>"
 
 

@@ -15,6 +15,7 @@ _USE = """from transformers import AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained("tokenizer")  # the folder, or its name on the hub
 tokenizer.init_kwargs["blocks"]  # each block's [start, end) ids"""
+_NO_DERIVATIVES = re.compile(r"\bND\b|no.?deriv", re.IGNORECASE)
 _SHARE_ALIKE = re.compile(r"\bSA\b|GPL|share.?alike", re.IGNORECASE)
 
 
@@ -26,6 +27,7 @@ def _terms(summary: Figures) -> Iterator[Block]:
     )
     yield sources_table(used)
     for matches, title, text in (
+        (_NO_DERIVATIVES.search, "No-derivatives terms.", "forbid sharing what is adapted from them"),
         (_SHARE_ALIKE.search, "Share-alike terms.", "ask that what is adapted from them be shared alike"),
         (
             "not stated".__eq__,

@@ -24,9 +24,9 @@ class Saved:
 
 def _read(path: Path) -> Figures:
     try:
-        content = json.loads(read_whole(path))
+        content = json.loads(read_whole(path), parse_constant=int)  # int refuses NaN and Infinity
     except (ValueError, RecursionError) as error:
-        problem = f"This is not JSON ({getattr(error, 'msg', 'too large a value')})"
+        problem = f"This is not JSON ({getattr(error, 'msg', 'a value is out of range')})"
         raise InputError(problem, MEND, path, getattr(error, "lineno", None)) from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -42,6 +42,17 @@ def _read(path: Path) -> Figures:
     return dict(content)
 
 
+def _read_summary(path: Path) -> Figures:
+    summary = _read(path)
+    for key, known in (("kind", ("build", "extend")), ("objective", ("cut", "raw"))):
+        if summary.get(key) not in known:
+            raise InputError(f"`{key}` is not one of {', '.join(known)}", MEND, path)
+    # The order of keys is the order of the stages, and a tool that sorts them loses it.
+    if list(summary) == sorted(summary):
+        raise InputError("The keys have been sorted", "Give the file as it was written.", path)
+    return summary
+
+
 def load_saved(path: Path) -> Saved:
     """The figures of a build's folder, its report/ or its summary.json."""
     candidates = [path / "report" / "summary.json", path / "summary.json", path]
@@ -51,4 +62,6 @@ def load_saved(path: Path) -> Saved:
             "There is no summary.json here", "Give the folder that `build` or `extend` wrote.", path
         )
     details = summary.with_name("details.json")
-    return Saved(summary.parent, _read(summary), _read(details)["languages"] if details.is_file() else {})
+    return Saved(
+        summary.parent, _read_summary(summary), _read(details)["languages"] if details.is_file() else {}
+    )

@@ -131,7 +131,8 @@ def definitions(summary: Figures) -> list[str]:
         "95% interval: by bootstrap over recordings, and never narrower than the binomial one. It straddles "
         "the target when `eval` cannot tell on which side of it the rate lies.",
         f"Before: {before_meaning(summary)}. After: the exported tokenizer.",
-        "Byte fragments: the share of tokens that are only part of a character, and match no sound.",
+        "Byte fragments: the share of tokens that are only part of a character, and match no sound. Such a "
+        "token is shown by its bytes, in hexadecimal.",
         "Tiers: 1 is standard characters, 2 whole words and 3 subwords. Seen under ten times: the share of "
         "tiers 2 and 3 that the training speech and text use so seldom, which a model will learn poorly.",
         f"Scripts without spaces are encoded {encodings[summary['encoding']]}. `▁` begins a word.",
