@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from duplex_vocab.errors import InputError
 
 if TYPE_CHECKING:
-    from duplex_vocab.starter import OwnFiles
+    from duplex_vocab.cli.starter import OwnFiles
 
 _ROLES = {"timings": "word timings", "speech": "audio with transcripts", "text": "spoken text or word counts"}
 
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _own_files(given: list[tuple[str, Any]], folder: Path) -> "list[OwnFiles]":
-    from duplex_vocab.starter import OwnFiles
+    from duplex_vocab.cli.starter import OwnFiles
     from duplex_vocab.text.languages import resolve_language
 
     languages = [resolve_language(value) for option, value in given if option == "language"]
@@ -59,7 +59,7 @@ def _own_files(given: list[tuple[str, Any]], folder: Path) -> "list[OwnFiles]":
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from duplex_vocab.starter import write_starter
+    from duplex_vocab.cli.starter import write_starter
     from duplex_vocab.tally import log
 
     path = Path(arguments.config).expanduser()
