@@ -2,7 +2,7 @@ CONFIG ?= configs/quickstart.toml
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install build-vocab test lint cldr tables speech-fit reference-docs
+.PHONY: install build-vocab test lint cldr tables speech-fit reference-docs constraints report
 
 install: .venv/.installed
 
@@ -37,3 +37,10 @@ speech-fit: install
 
 reference-docs: install
 	$(BIN)/python scripts/reference_docs.py
+
+report: install
+	$(BIN)/duplex-vocab build open
+	$(BIN)/python scripts/open_report.py build/open
+
+constraints: install
+	$(BIN)/pip freeze --exclude-editable --exclude moshi | sed 's/+cpu$$//' > constraints.txt

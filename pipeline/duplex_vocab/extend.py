@@ -15,9 +15,10 @@ from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.measure.material import MaterialFiles, Paths
 from duplex_vocab.measure.prepare import Prepared, prepare
 from duplex_vocab.measure.rule import Encoding
-from duplex_vocab.measure.table import WordTable
+from duplex_vocab.measure.summary import measure_table
+from duplex_vocab.measure.table import Split, WordTable
 from duplex_vocab.stages.details import language_details
-from duplex_vocab.stages.drift import changed_words, other_words
+from duplex_vocab.stages.drift import changed_words, other_words, warn_if_script_is_unchecked
 from duplex_vocab.stages.export import publish
 from duplex_vocab.stages.figures import language_figures
 from duplex_vocab.stages.summary import caveats, grown_tokens, heading, tier_counts, write_report_folder
@@ -83,10 +84,13 @@ def extend(
     out.mkdir(parents=True, exist_ok=True)
     others, prepared = other_words(files.language, as_paths(check_text)), _prepare(files, config)
     log.info(f"[grow] {files.language.name}, on {prepared.timing} timings")
+    normalized, tally = _as_the_base_spells(prepared, base), Tally()
+    if not check_text:
+        warn_if_script_is_unchecked(files.language, others, base.tokens, tally)
     extension = Extender(
         base.tokens,
         base.can_be_token,
-        _as_the_base_spells(prepared, base),
+        normalized,
         config.growth,
         config.scores.iterations,
     ).run()
@@ -99,17 +103,22 @@ def extend(
         grown = grown_tokens(extension.added)
         tiers = tier_counts(len(extension.added) - len(grown), grown)
         stages = {"base": before, **extension.stages, "export": after}
-        figures = language_figures(prepared, stages, extension.growth, config.rule, config.growth)
+        figures = language_figures(prepared, stages, extension.growth, config.rule, config.growth, normalized)
         figures |= tiers | {
             "repair": {"added": extension.repaired} if extension.repaired else {},
             "references": {},
         }
+        unknown = measure_table(prepared.table.part(Split.EVAL), before, config.rule)["unknown_rate"]
+        if unknown > 0.001:
+            tally.warn(
+                f"The base's cut rate reads too low: {unknown:.1%} of its tokens are the unknown token, which fits but says nothing."
+            )
         settings = config.shareable()
         summary = heading("extend", out.resolve().name, config) | {
             "aligner": None,
             "skipped_languages": [],
             "sources": _sources(tokenizer, files),
-            "warnings": [],
+            "warnings": tally.warnings,
             "settings": {
                 key: settings[key] for key in settings if key not in ("manifests", "base", "align", "prune")
             },
@@ -124,7 +133,11 @@ def extend(
             },
             **tiers,
             "spelling_characters": len(vocabulary.tokens) - len(base.tokens) - len(extension.added),
-            "base": {"model_tokens": len(base.tokens), "sha256": file_sha256(base.path)},
+            "base": {
+                "model_tokens": len(base.tokens),
+                "sha256": file_sha256(base.path),
+                "unknown_rate": unknown,
+            },
             "token_penalty": None,
             "pruning": {"removed": extension.removed, "kept_unused": {}},
             "changed": changed_words(others, before, after),

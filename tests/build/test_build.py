@@ -221,3 +221,8 @@ def test_bad_input_names_the_cause(tmp_path, capsys, file, old, new, message):
     status, out, error = run(capsys, "build", config, "--out", tmp_path / "out", "--workers", 1)
     assert (status, out) == (1, "")
     assert message in error
+
+
+def test_korean_text_is_no_reason_to_prune_chinese(toy_build, tmp_path):
+    build_vocabulary(toy_build[0], tmp_path, languages=["ko"])
+    assert "▁你好世界" in dict(vocabulary_of(tmp_path))

@@ -97,6 +97,14 @@ def test_a_hub_tokenizer_with_its_own_normalizer(korean, tmp_path):
     summary = extend_vocabulary("google-t5/t5-small", "ko", tmp_path / "out", timings=korean)
     assert summary["languages"]["ko"]["on_target"]
     assert measure_timings(korean, tmp_path / "out")["unknown_rate"] == 0
+    assert "unknown token" in summary["warnings"][0]
+
+
+def test_a_table_without_spaces_is_grown_as_it_is_measured(helium, tmp_path, capsys):
+    timings, table = write_timings(tmp_path / "ja.jsonl", toy_streams("ja", 20)), tmp_path / "ja.words.tsv"
+    run(capsys, "table", "--timings", timings, "--language", "ja", "--out", table)
+    japanese = extend_vocabulary(helium, "ja", tmp_path / "out", timings=table)["languages"]["ja"]
+    assert (japanese["encoding"], japanese["on_target"]) == ("per_word", True)
 
 
 def test_it_needs_no_torch(helium, korean, tmp_path):

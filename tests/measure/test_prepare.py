@@ -141,3 +141,46 @@ def test_intervals_cover_the_true_rate_when_recordings_differ(recordings):
 
 def test_no_cut_is_not_certainty():
     assert interval(np.zeros(5), np.full(5, 20)) == (0, pytest.approx(0.037, abs=0.001))
+
+
+def test_plain_transcripts_of_held_out_speech_do_not_train():
+    streams = toy_streams("el")
+    for stream in streams:
+        stream.words[100] = (f"όνομα{stream.recording}", *stream.words[100][1:])
+    words = [[word.upper() for word, _, _ in stream.words] for stream in streams]
+    lines = [TextLine(" ".join(each[first : first + 20])) for each in words for first in range(0, 500, 20)]
+    result = prepared("el", streams, lines)
+    assert sum(word.startswith("ΌΝΟΜΑ") for word in result.text.words) == 6
+    assert result.dropped["lines_repeating_held_out_speech"] == 100
+
+
+def test_a_filtered_recording_does_not_empty_a_split():
+    for bad in range(6):
+        streams = toy_streams("ko", 6, 600)
+        streams[bad].loss, streams[bad].loss_limit = 9, 1
+        assert prepared("ko", streams).measurable
+
+
+def test_a_few_lines_do_not_upset_a_list_without_spaces():
+    entries = [TextLine(word, 10**6, is_word_count=True) for word in lexicon("ja")]
+    alone, mixed = prepared("ja", lines=entries), prepared("ja", lines=[*entries, TextLine("日本語あい")])
+    assert (
+        mixed.table.part(Split.EVAL).word_counts().keys() >= alone.table.part(Split.EVAL).word_counts().keys()
+    )
+    assert (mixed.encoding("running"), "per_word" in mixed.warnings[0]) == ("per_word", True)
+    assert prepared("ja", lines=[*entries, *map(TextLine, toy_lines("ja"))]).encoding("running") == "running"
+
+
+def test_each_use_of_a_counted_sentence_gets_its_own_frames():
+    table = prepared("ja", lines=[TextLine(line, 30) for line in toy_lines("ja", 20)]).table
+    assert (set(table.count), (~table.joined).sum()) == ({1}, 600)
+
+
+def test_durations_in_the_wrong_unit_are_ignored():
+    lines = toy_lines("el")
+    wrong, none = (
+        prepared("el", lines=[TextLine(line, seconds=each) for line in lines]) for each in (3000, None)
+    )
+    assert "in seconds" in wrong.warnings[0]
+    means = [np.average(each.table.frames, weights=each.table.count) for each in (wrong, none)]
+    assert means[0] == pytest.approx(means[1], rel=0.1)

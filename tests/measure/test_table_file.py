@@ -82,3 +82,12 @@ def test_the_shipped_tables_stay_small():
         < sum(path.stat().st_size for path in shipped_path("data_manifests", "tables").iterdir())
         <= 2_000_000
     )
+
+
+def test_a_table_without_spaces_is_labelled_per_word_also_in_a_folder(tmp_path, capsys):
+    timings = write_timings(tmp_path / "t.jsonl", toy_streams("ja"))
+    (tmp_path / "tokenizer.json").write_text(donor_json())
+    run(capsys, "table", "--timings", timings, "--language", "ja", "--out", tmp_path / "tables/t.words.tsv")
+    figures = measure_timings(tmp_path / "tables", tmp_path)
+    assert (figures["encoding"], "per_word" in figures["warnings"][0]) == ("per_word", True)
+    assert figures["cut"] == measure_timings(timings, tmp_path, encoding="per_word")["cut"]

@@ -47,6 +47,7 @@ def test_a_runs_words_spell_it(text):
 def test_standard_characters():
     assert len(standard_characters(resolve_language("ko"))) == 2350
     assert {"þ", "Þ"} <= set(standard_characters(resolve_language("is")))
+    assert "ж" in standard_characters(resolve_language("qaa-Cyrl"))
     hindi = standard_characters(resolve_language("hi"))
     assert "ॿ" in hindi
     assert "\u0958" not in hindi  # NFC text never holds it

@@ -152,3 +152,8 @@ def test_swapping_drops_a_pick_that_later_ones_made_useless():
     assert picker.pieces()[0] == "abc"
     picker.swap()
     assert sorted(picker.pieces()) == words
+
+
+def test_tokens_longer_than_any_candidate_still_count():
+    problem = Problem(["abababa"], np.ones(1, np.int64), np.arange(8.0)[None] / 8, np.zeros(1))
+    assert Picker(problem, Trie(["a", "b", "ababab"]), bool, 2, 1, 0).cost == 2 / 8

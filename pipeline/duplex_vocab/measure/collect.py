@@ -1,13 +1,14 @@
 """Gathering timings and word tables, language by language, to be measured by any number of tokenizers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from duplex_vocab.corpora.read import ReadOptions, read_timings
+from duplex_vocab.corpora.walk import files_under
 from duplex_vocab.errors import InputError
 from duplex_vocab.measure.frames import FrameCounter
-from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.rule import NO_RUNNING_TEXT, Rule
 from duplex_vocab.measure.splits import SplitSettings, grouped_table
 from duplex_vocab.measure.table import Status, WordTable, concatenate
 from duplex_vocab.measure.table_file import TableFile, is_table_file, read_table_file
@@ -32,12 +33,23 @@ def as_paths(paths: str | Path | Iterable[str | Path]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
 
 
+def _with_tables_of_folders(paths: Iterable[Path], tally: Tally) -> Iterator[Path]:
+    """A folder that holds word tables stands for those; the readers would take them for plain counts."""
+    for path in paths:
+        files = files_under(path) if path.is_dir() else []
+        tables = list(filter(is_table_file, files))
+        if tables and len(tables) < len(files):
+            tally.drop("files_beside_word_tables", len(files) - len(tables))
+            tally.warn(f"Only the word tables in {path.name} are read. Name any other file there by itself.")
+        yield from tables or [path]
+
+
 def separate_tables(
     paths: Iterable[Path | str], language: str | None, rule: Rule, tally: Tally
 ) -> tuple[list[Path], list[TableFile]]:
     """The paths that are for the readers, and the word tables among them, read."""
     others, tables = [], []
-    for path in map(Path, paths):
+    for path in _with_tables_of_folders(map(Path, paths), tally):
         if not is_table_file(path):
             others.append(path)
             continue
@@ -62,6 +74,9 @@ def collect_streams(
     for file in stored:
         tally.drop("words_without_timings", file.table.total(Status.UNTIMED))
         timed = file.table.take((file.table.status != Status.UNTIMED).nonzero()[0])
+        if file.language.unspaced and len(timed) and rule.encoding == "running":
+            tally.warn(NO_RUNNING_TEXT.format(file.language.code))
+            rule = rule.model_copy(update={"encoding": "per_word"})
         parts.append((file.language.code, timed, file.grouped_by))
     parts = [part for part in parts if (part[1].status < Status.LAST).any()]
     if not parts:

@@ -14,6 +14,7 @@ from duplex_vocab.measure.spread import Spread
 from duplex_vocab.measure.table import Array, Status, WordTable
 from duplex_vocab.measure.text_table import Untimed, character_counts
 from duplex_vocab.settings import Settings
+from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import Language
 
 FIT_PATH = Path(__file__).with_name("speech_fit.json")
@@ -21,6 +22,7 @@ FIT_PATH = Path(__file__).with_name("speech_fit.json")
 _LONGEST_MS = 4000
 # Fewer characters than this in utterances of known duration say too little about a language's pace.
 _ENOUGH_CHARACTERS = 2000
+_PACE_FACTOR = 4
 
 
 class SpeechFit(Settings):
@@ -44,6 +46,22 @@ def own_pace(untimed: Untimed) -> float | None:
     """The mean pace of the utterances whose duration is known."""
     weights = character_counts(untimed.table) * untimed.table.count * (untimed.pace > 0)
     return float(np.average(untimed.pace, weights=weights)) if weights.sum() >= _ENOUGH_CHARACTERS else None
+
+
+def with_plausible_pace(untimed: Untimed, language: Language, fit: SpeechFit, tally: Tally) -> Untimed:
+    """Without utterance durations that no speech could have, as when they are in the wrong unit."""
+    counts, known = untimed.table.count, untimed.pace > 0
+    if not known.any():
+        return untimed
+    ratio = untimed.pace / fit.paces.of(language, untimed.table)
+    wrong = known & ((ratio > _PACE_FACTOR) | (ratio < 1 / _PACE_FACTOR))
+    tally.drop("durations_of_words_at_implausible_pace", counts[wrong].sum())
+    if counts[wrong].sum() > counts[known].sum() / 2:
+        tally.warn(
+            f"{language.code}: the utterances' durations do not fit their text, and are ignored. Are they in seconds?"
+        )
+        wrong = known
+    return untimed._replace(pace=untimed.pace * ~wrong)
 
 
 def approximate(untimed: Untimed, language: Language, rule: Rule, fit: SpeechFit) -> WordTable:

@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from duplex_vocab.measure.estimate import SpeechFit, approximate, borrow, shipped_fit
+from duplex_vocab.measure.estimate import SpeechFit, approximate, borrow, shipped_fit, with_plausible_pace
 from duplex_vocab.measure.frames import FrameCounter, filtered_words
-from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.overlap import without_held_out_speech
+from duplex_vocab.measure.rule import NO_RUNNING_TEXT, Encoding, Rule
 from duplex_vocab.measure.splits import SplitSettings, grouped_table, split_table
 from duplex_vocab.measure.table import Split, Status, WordTable, concatenate
 from duplex_vocab.measure.table_file import TableFile
@@ -68,6 +69,10 @@ class Prepared:
     def measurable(self) -> bool:
         return len(np.unique(self.table.split[self.table.status == Status.KEPT])) == len(Split)
 
+    def encoding(self, wanted: Encoding) -> Encoding:
+        """The encoding that the words can be measured in: `running` needs running text."""
+        return "per_word" if self.language.unspaced and not self.table.has_runs else wanted
+
     def training_words(self) -> WordTable:
         """Everything that candidates and scores may come from."""
         train = self.table.part(Split.TRAIN)
@@ -122,40 +127,44 @@ def prepare(
         tally.drop(reason, count)
     if stored_timed.total(Status.KEPT) > spoken.total(Status.KEPT):
         split_by = max(files, key=lambda file: file.table.total(Status.KEPT)).grouped_by
-    if language.unspaced and rule.encoding == "running" and len(stored):
-        tally.warn(
-            f"{language.code}: a word table keeps no running text, so its words are measured one by one."
-        )
 
     lines, entries = sort_text(material.lines, recordings, tally)
-    running, listed = (
-        lines_table(lines, language, splits, tally),
-        counts_table(entries, language, splits, tally),
-    )
+    lines = without_held_out_speech(lines, spoken, language, tally)
+    running = lines_table(lines, language, splits, tally)
+    listed = counts_table(entries, language, splits, tally)
     enough = timed.total(Status.KEPT) >= timings.min_words
+    # Text that is never measured on may all train, but a word table keeps its splits.
+    unmeasured = [listed.table, stored_counts.part(Split.TRAIN)]
     if enough and not (language.unspaced and timings.estimate_unspaced):
-        # This text is never measured on, so all of it may train.
-        text = _for_training([running.table, listed.table, stored_counts.part(Split.TRAIN)])
-        prepared = Prepared(language, timed, text, "measured", split_by, excerpts=_excerpts(spoken))
+        table = timed.unjoined().merged() if len(stored_timed) else timed
+        text = _for_training([running.table, *unmeasured])
+        prepared = Prepared(language, table, text, "measured", split_by, excerpts=_excerpts(spoken))
     else:
-        parts = [
-            forget_timings(spoken, rule.frame_ms, in_order=True),
+        in_order = [forget_timings(spoken, rule.frame_ms, in_order=True), running]
+        counted = [
             forget_timings(stored_timed, rule.frame_ms, in_order=False),
-            running,
             Untimed.without_pace(stored_counts),
+            listed,
         ]
-        runs_together = language.unspaced and rule.encoding == "running"
-        # A list's words stand alone, as running text's do not.
-        set_aside = runs_together and any(part.table.has_runs for part in parts)
-        if runs_together and not set_aside and len(listed.table):
-            tally.warn(f"{language.code}: there is no running text, so words are measured one by one.")
-        untimed = join_untimed(parts if set_aside else [*parts, listed])
+        untimed = join_untimed(in_order)
+        # Counted words stand alone, so they cannot be measured together with running text.
+        if untimed.table.has_runs and (
+            untimed.table.count.sum() >= timings.min_words or not any(len(part.table) for part in counted)
+        ):
+            unmeasured.append(counted[0].table.part(Split.TRAIN))
+        else:
+            untimed, unmeasured = join_untimed(in_order + counted), []
+            untimed = untimed._replace(table=untimed.table.unjoined())
+        fit = fit or shipped_fit()
         sample, rest = draw_sample(untimed, timings.sample_words, language.code, tally)
         estimate = borrow if timings.estimate == "borrowed" else approximate
-        table = estimate(sample, language, rule, fit or shipped_fit())
+        table = estimate(with_plausible_pace(sample, language, fit, tally), language, rule, fit)
         tally.drop("estimated_words_too_fast", table.total(Status.TOO_FAST))
-        text = _for_training([rest, listed.table] if set_aside else [rest])
-        prepared = Prepared(language, table, text, timings.estimate, "text")
+        prepared = Prepared(language, table, _for_training([rest, *unmeasured]), timings.estimate, "text")
+    if unmeasured:
+        tally.drop("held_out_words_of_tables", stored_counts.count[stored_counts.split != Split.TRAIN].sum())
+    if prepared.encoding(rule.encoding) != rule.encoding and len(table):
+        tally.warn(NO_RUNNING_TEXT.format(language.code))
     return replace(prepared, dropped=dict(tally.dropped), warnings=tally.warnings)
 
 

@@ -7,6 +7,10 @@ from pydantic import Field
 from duplex_vocab.settings import Settings
 
 Encoding = Literal["running", "per_word"]
+NO_RUNNING_TEXT = (
+    "{}: word tables and word counts hold no running text, so the encoding is per_word, which cuts far more. "
+    "For the running encoding, give the timings or sentences themselves."
+)
 
 
 class Filters(Settings):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from duplex_vocab.measure.frames import FrameCounter
-from duplex_vocab.measure.table import Array, Split, WordTable
+from duplex_vocab.measure.table import Array, Split, Status, WordTable
 from duplex_vocab.settings import Settings
 
 # Below this many groups, chance could leave a split nearly empty, so they are dealt out in hash order.
@@ -49,8 +49,16 @@ def split_names(names: list[str], settings: SplitSettings) -> Array:
     return np.select(held_out, [Split.EVAL, Split.SELECT], Split.TRAIN).astype(np.int8)
 
 
+def _groups_with_words(table: WordTable) -> Array:
+    return np.unique(table.group[table.status == Status.KEPT])
+
+
 def split_table(table: WordTable, settings: SplitSettings) -> WordTable:
-    return replace(table, split=split_names(table.groups, settings)[table.group])
+    splits = split_names(table.groups, settings)
+    # A recording that the filters emptied must not be all that a split is dealt.
+    usable = _groups_with_words(table)
+    splits[usable] = split_names([table.groups[group] for group in usable], settings)
+    return replace(table, split=splits[table.group])
 
 
 def split_counts(counts: Array, settings: SplitSettings, seed: str) -> Array:
@@ -62,6 +70,7 @@ def split_counts(counts: Array, settings: SplitSettings, seed: str) -> Array:
 def grouped_table(
     counter: FrameCounter, settings: SplitSettings
 ) -> tuple[WordTable, Literal["recording", "stretch"]]:
-    if len(counter.recordings) >= settings.min_recordings:
-        return counter.table(), "recording"
+    table = counter.table()
+    if len(_groups_with_words(table)) >= settings.min_recordings:
+        return table, "recording"
     return counter.table(settings.stretch_seconds), "stretch"

@@ -18,6 +18,9 @@ from duplex_vocab.records import Stream
 from duplex_vocab.tally import Tally
 
 FORMAT_VERSION = 1
+ONE_GROUP = (
+    "The interval rests on one recording, so it is only binomial: other recordings may lie far outside it."
+)
 
 
 def _share(part: float, whole: float) -> float | None:
@@ -116,6 +119,8 @@ def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
         "dropped": {reason: count for reason, count in (dropped | filtered_words(pooled)).items() if count},
         "warnings": collected.tally.warnings,
     }
+    if figures["groups"] == 1:
+        collected.tally.warn(ONE_GROUP)
     if len(tables) > 1:
         figures["by_language"] = {
             code: measure_table(table, encoder, rule, collected.in_order) for code, table in tables.items()

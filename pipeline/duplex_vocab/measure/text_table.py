@@ -52,7 +52,8 @@ def _words_only(untimed: Untimed, tally: Tally) -> Untimed:
 def _pace(line: TextLine, words: Iterable[str]) -> int:
     if not line.seconds:
         return 0
-    return round(1000 * line.seconds / max(1, sum(len(strip_punctuation(word)) for word in words)))
+    characters = max(1, sum(len(strip_punctuation(word)) for word in words))
+    return round(min(max(1000 * line.seconds / characters, 1), 10**6))
 
 
 def lines_table(lines: list[TextLine], language: Language, settings: SplitSettings, tally: Tally) -> Untimed:
@@ -109,13 +110,16 @@ def draw_sample(untimed: Untimed, size: int, seed: str, tally: Tally) -> tuple[U
     table = replace(untimed.table, groups=[_GROUP], group=np.zeros_like(untimed.table.group))
     chance = np.minimum(1, size / np.maximum(np.bincount(table.split, table.count), 1))[table.split]
     random = np.random.default_rng(stable_hash(seed))
-    if table.has_runs:  # a run goes whole or not at all
-        drawn = table.count * (random.random(len(table))[np.cumsum(~table.joined) - 1] < chance)
-    else:
-        drawn = random.binomial(table.count, chance)
+    firsts, run = np.flatnonzero(~table.joined), np.cumsum(~table.joined) - 1
+    copies = random.binomial(table.count[firsts], chance[firsts])  # a run goes whole or not at all
+    drawn = copies[run]
     left, is_train = table.count - drawn, table.split == Split.TRAIN
     tally.drop("held_out_words_beyond_the_sample", left[~is_train].sum())
     rows = np.flatnonzero(drawn)
+    if table.has_runs:  # each use of a run gets rows of its own, and so its own frames
+        sizes = np.repeat(np.bincount(run), copies)
+        rows = np.repeat(np.repeat(firsts, copies) - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        drawn = np.ones_like(drawn)
     rest = replace(table, count=left).take(np.flatnonzero(left * is_train))
     return Untimed(replace(table, count=drawn).take(rows), untimed.pace[rows]), rest
 

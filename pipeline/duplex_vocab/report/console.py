@@ -95,6 +95,14 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         yield "* The interval on eval straddles the target."
     if any(each["timing"] != "measured" for each in languages.values()):
         yield _ESTIMATED
+    if lone := [
+        code for code, each in languages.items() if each["timing"] == "measured" and each["groups"] == 1
+    ]:
+        yield f"Eval is one recording, so the interval is too narrow, for: {', '.join(lone)}."
+    if alone := [code for code, each in languages.items() if each["encoding"] != summary["encoding"]]:
+        yield f"Measured per word, for lack of running text: {', '.join(alone)}."
+    if summary["kind"] == "extend":
+        yield from summary["warnings"]
     if summary.get("changed"):
         shares = (f"{name} {percent(each['changed_share'])}" for name, each in summary["changed"].items())
         yield f"Words of other languages whose tokens changed: {', '.join(shares)}."

@@ -11,7 +11,9 @@ from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.table_file import read_table_file
 from duplex_vocab.shipped import shipped_path
 from duplex_vocab.tally import Tally
-from duplex_vocab.text.languages import Language
+from duplex_vocab.text.languages import Language, resolve_language
+from duplex_vocab.text.scripts import letter_pattern
+from duplex_vocab.vocab.vocabulary import Token
 
 
 def other_words(language: Language, paths: Iterable[Path]) -> dict[str, Counter[str]]:
@@ -27,6 +29,20 @@ def other_words(language: Language, paths: Iterable[Path]) -> dict[str, Counter[
             content = read_table_file(path, Rule(), Tally())
             counts.setdefault(content.language.code, Counter()).update(content.table.word_counts())
     return {name: own for name, own in counts.items() if own}
+
+
+def warn_if_script_is_unchecked(
+    language: Language, checked: Iterable[str], base: list[Token], tally: Tally
+) -> None:
+    """Only text in the new language's script can change, so a check on other scripts shows nothing."""
+    if any(resolve_language(code).unicode_scripts[0] in language.unicode_scripts for code in checked):
+        return
+    letter = letter_pattern(language.unicode_scripts)
+    if any(len(token.piece) > 2 and letter.search(token.piece) for token in base):
+        tally.warn(
+            f"No text in the script of {language.name} was checked for changes. "
+            "If the base serves another language in it, give that language's text as --check-text."
+        )
 
 
 def changed_words(counts: Mapping[str, Counter[str]], before: Encoder, after: Encoder) -> dict[str, Any]:

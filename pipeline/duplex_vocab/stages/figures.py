@@ -8,9 +8,10 @@ from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.prepare import Prepared
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.summary import measure_table
+from duplex_vocab.measure.summary import ONE_GROUP, measure_table
 from duplex_vocab.measure.table import Split, Status, WordTable
 from duplex_vocab.vocab.growth import Growth
+from duplex_vocab.vocab.lattice_encoder import LatticeEncoder
 from duplex_vocab.vocab.method import GrowthSettings
 from duplex_vocab.vocab.targets import reaches
 
@@ -49,15 +50,27 @@ def language_figures(
     growth: Growth | None,
     rule: Rule,
     settings: GrowthSettings,
+    normalized: Prepared | None = None,
 ) -> dict[str, Any]:
-    """The figures of the last of the `stages`, and the rates after each."""
+    """The figures of the last of the `stages`, and the rates after each.
+
+    Where the tokenizer rewrites text, stages that are not exported yet are measured on the `normalized` words.
+    """
     language, raw = prepared.language, settings.objective == "raw"
     held_out, select = prepared.table.part(Split.EVAL), prepared.table.part(Split.SELECT)
     final = list(stages)[-1]
-    by_stage = _rates(held_out, "cut", rule, stages)
+
+    def rates(table: WordTable, split: Split, objective: Objective) -> dict[str, Cuts]:
+        found = _rates(table, objective, rule, stages)
+        if normalized:
+            lattices = {stage: each for stage, each in stages.items() if isinstance(each, LatticeEncoder)}
+            found |= _rates(normalized.table.part(split), objective, rule, lattices)
+        return found
+
+    by_stage = rates(held_out, Split.EVAL, "cut")
     figures = measure_table(held_out, stages[final], rule)
-    raw_by_stage = _rates(held_out, "raw", rule, stages)
-    select_by_stage = _rates(select, settings.objective, rule, stages)
+    raw_by_stage = rates(held_out, Split.EVAL, "raw")
+    select_by_stage = rates(select, Split.SELECT, settings.objective)
     select_floor = CutCounter(select, settings.objective, rule.encoding).floor().rate
     select_target = settings.targets.for_floor(language, select_floor)
     on_target = reaches(select_by_stage[final], select_target)
@@ -75,6 +88,7 @@ def language_figures(
         "name": language.name,
         "script": language.script,
         "timing": prepared.timing,
+        "encoding": prepared.encoding(rule.encoding),
         "split_by": prepared.split_by,
         **figures,
         "target": target,
@@ -96,5 +110,8 @@ def language_figures(
         "training_words": int(prepared.training_words().count.sum()),
         "timed_words": prepared.table.total(Status.KEPT) if prepared.timing == "measured" else 0,
         "dropped": prepared.dropped,
-        "warnings": prepared.warnings,
+        "warnings": [
+            *prepared.warnings,
+            *[ONE_GROUP] * (prepared.timing == "measured" and figures["groups"] == 1),
+        ],
     }

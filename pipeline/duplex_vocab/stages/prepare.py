@@ -20,7 +20,7 @@ from duplex_vocab.stages.snapshot import load_facts
 from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,17 @@ _NATIONAL_SETS = {
     "Jpan": ("euc_jp", 0xB0A1, 0xF4A6),
     "Hant": ("big5", 0xA440, 0xC67E),
 }
+# A language that CLDR does not describe takes the letters of its script's largest one.
+_USUAL_LANGUAGES = {
+    "Latn": "en",
+    "Cyrl": "ru",
+    "Arab": "ar",
+    "Hebr": "he",
+    "Grek": "el",
+    "Armn": "hy",
+    "Ethi": "am",
+    "Tibt": "bo",
+}
 _ASSIGNED = regex.compile(r"\P{Cn}")
 
 
@@ -44,7 +55,8 @@ def _national_set(codec: str, first: int, last: int) -> str:
 
 def standard_characters(language: Language) -> list[str]:
     """The characters of NFC text in the language, in both cases, in code point order."""
-    characters = cldr_table()["exemplars"].get(language.code, "")
+    exemplars = cldr_table()["exemplars"]
+    characters = exemplars.get(language.code) or exemplars.get(_USUAL_LANGUAGES.get(language.script), "")
     if language.script != "Geor":  # its capitals are for headlines
         characters += " " + " ".join(character.upper() for character in characters)
     if language.script in _BLOCKS:

@@ -34,9 +34,9 @@ class TrainingText(NamedTuple):
 def training_text(evidence: Evidence, size_exponent: float = 0) -> TrainingText:
     """A language's training words, weighing in all their number to the power `size_exponent`."""
     table = evidence.training
-    counter = CutCounter(table, "raw", evidence.encoding)
+    counter = CutCounter(table, "raw", evidence.prepared.encoding(evidence.encoding))
     # In running text a word on its own, as in a list, stands for one that follows no space.
-    alone = set(table.words) if evidence.language.unspaced and evidence.encoding == "running" else set()
+    alone = set(table.words) if evidence.runs_together else set()
     units, counts = [], []
     for unit, count in zip(counter.units, counter.unit_counts().tolist(), strict=True):
         # The filtered rate sees a word behind `▁` even after an opening quote, so the scores must too.

@@ -29,6 +29,10 @@ class Evidence:
     def language(self) -> Language:
         return self.prepared.language
 
+    @property
+    def runs_together(self) -> bool:
+        return self.language.unspaced and self.prepared.encoding(self.encoding) == "running"
+
     @cached_property
     def training(self) -> WordTable:
         return self.prepared.training_words()
@@ -37,7 +41,7 @@ class Evidence:
     def _forms_and_rows(self) -> tuple[Numbering, Array]:
         table, numbers = self.training, Numbering()
         spellings = spellings_of(table, self.objective)
-        if not (self.language.unspaced and self.encoding == "running"):
+        if not self.runs_together:
             return numbers, numbers.numbers(list(map(marked, spellings)))[table.word]
         # In running text only a run's first word follows a space. A word on its own stands for any other.
         unspaced = np.array([is_unspaced_character(spelling[0]) for spelling in spellings], bool)[table.word]

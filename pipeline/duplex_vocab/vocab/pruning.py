@@ -2,17 +2,21 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import regex
 from pydantic import Field
 
 from duplex_vocab.settings import Settings
+from duplex_vocab.text.languages import Language
 from duplex_vocab.text.normalize import WORD_START
 from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.vocab.em import TrainingText
 from duplex_vocab.vocab.vocabulary import Token
 
 _EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]")
 _PUNCTUATION = r"[!-/:-@\[-`{-~]"
 _HAN_AND_KANA = ("Hani", "Hira", "Kana")
+_LEAST_SCRIPT_SHARE = 0.02
 REMOVING = ("unused_donor_words", "unused_symbol_runs", "unused_word_starts")
 
 
@@ -41,13 +45,26 @@ def is_cjk_word_start(piece: str) -> bool:
     )
 
 
-def verdict(token: Token, scripts_with_text: Collection[str], settings: PruneSettings) -> str | None:
+def scripts_with_text(language: Language, text: TrainingText) -> list[str]:
+    """The language's scripts that its text is really written in: a few hanja do not make Korean text Han."""
+    counts = np.bincount(text.texts.codes, np.repeat(text.counts, np.diff(text.texts.offsets)))
+    seen = {chr(code): counts[code] for code in np.flatnonzero(counts).tolist()}
+    letters = {
+        script: sum(count for character, count in seen.items() if letter_pattern((script,)).match(character))
+        for script in language.unicode_scripts
+    }
+    return [
+        script for script, count in letters.items() if count > _LEAST_SCRIPT_SHARE * sum(letters.values())
+    ]
+
+
+def verdict(token: Token, scripts: Collection[str], settings: PruneSettings) -> str | None:
     """The rule that removes or keeps an unused token; None for a token that pruning does not concern."""
     piece = token.piece
     word_start = is_cjk_word_start(piece) and token.origin in ("donor", "character")
     if token.uses or not settings.enabled or not (word_start or token.origin == "donor"):
         return None
-    if foreign_letter_pattern(tuple(scripts_with_text)).search(piece):
+    if foreign_letter_pattern(tuple(scripts)).search(piece):
         return "scripts_without_text"
     if word_start:
         return "unused_word_starts"

@@ -14,7 +14,7 @@ from duplex_vocab.text.scripts import foreign_letter_pattern
 from duplex_vocab.vocab.em import LEAST, TrainingText
 from duplex_vocab.vocab.growth import Addition, pieces_of
 from duplex_vocab.vocab.lattice import occurrences
-from duplex_vocab.vocab.pruning import REMOVING, PruneSettings, verdict
+from duplex_vocab.vocab.pruning import REMOVING, PruneSettings, scripts_with_text, verdict
 from duplex_vocab.vocab.scores import Goal, is_live, live_trie, rounded
 from duplex_vocab.vocab.vocabulary import Token
 
@@ -48,7 +48,9 @@ def prune(
     """Grown tokens that training uses fewer than `min_uses` times go too."""
     pruner = _Pruner(tokens, speech, penalty)
     on_target = [language for language in speech if speech[language].goal.met(pruner.trie, pruner.fewest())]
-    scripts = tuple(sorted({script for language in speech for script in language.unicode_scripts}))
+    scripts = sorted(
+        {script for language, each in speech.items() for script in scripts_with_text(language, each.text)}
+    )
     verdicts = [verdict(token, scripts, settings) for token in pruner.tokens[: pruner.given]]
     pruner.on[np.flatnonzero([each in REMOVING for each in verdicts])] = False
     uses = pruner.drop_rare(min_uses)

@@ -46,10 +46,17 @@ def _all_spans(
         start, size = offsets[word], offsets[word + 1] - offsets[word]
         for begin in range(size):
             node, known_node = 0, 0
-            for end in range(begin + 1, min(size, begin + longest) + 1):
+            for end in range(begin + 1, size + 1):
                 code, token = codes[start + end - 1], NONE
                 if known_node != NONE:
                     known_node, token = step(known, known_node, code)
+                if end - begin > longest:  # too long to add, but it may be a token already
+                    if known_node == NONE:
+                        break
+                    if token != NONE:
+                        edges[filled] = begin, end, 1, KNOWN
+                        filled += 1
+                    continue
                 slot, key = find_slot(substrings, node, code)
                 if substrings[slot, 0] == NONE:
                     substrings[slot, 0], substrings[slot, 1] = key, nodes
@@ -94,7 +101,7 @@ def find_spans(words: list[str], counts: Array, trie: Trie, longest: int, min_co
     sizes = np.diff(texts.offsets)
     widest = np.minimum(sizes, longest)
     most = int((widest * (2 * sizes - widest + 1) // 2).sum())
-    edges = np.empty((most + len(texts.codes), 4), np.int32)
+    edges = np.empty((int((sizes * (sizes + 3) // 2).sum()), 4), np.int32)
     substrings = np.full((table_rows(most), 2), NONE, np.int64)
     first, totals = _all_spans(*texts, counts, trie.edges, longest, substrings, edges)
     frequent = totals >= min_count
