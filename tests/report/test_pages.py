@@ -117,6 +117,20 @@ def test_a_miss_says_by_how_much_and_what_would_help(built, tmp_path):
     assert row["on_select"] == "missed" and row["on_eval"].endswith("straddles")
 
 
+def test_what_qualifies_a_rate_is_on_the_language_page(built, tmp_path):
+    summary, details = saved_figures(built)
+    summary["base"]["unknown_rate"] = 0.05
+    summary["languages"]["ja"] |= {
+        "encoding": "per_word",
+        "warnings": ["One recording."],
+        "left_out_share": 0.4,
+    }
+    page = text_of(rendered(tmp_path, summary, details) / "ja.md")
+    for text in ("5.00% of the base's tokens", "encoded one by one", "One recording.", "counts only 60.00%"):
+        assert text in page and text not in text_of(built / "report/ja.md")
+    assert "- Japanese: One recording." in text_of(tmp_path / "README.md")
+
+
 def test_a_rate_of_nothing_counted_is_no_zero(built, tmp_path):
     summary, details = saved_figures(built)
     summary["languages"]["ko"] |= dict.fromkeys(

@@ -1,16 +1,15 @@
 """One language's page."""
 
-import math
 from collections.abc import Iterator
 
 from duplex_vocab.report import wording
+from duplex_vocab.report.cautions import language_notices
 from duplex_vocab.report.charts import curve_chart, histogram_chart
 from duplex_vocab.report.document import (
     Block,
     Column,
     Figure,
     Items,
-    Notice,
     Page,
     Section,
     Table,
@@ -25,7 +24,6 @@ from duplex_vocab.report.saved import Figures
 from duplex_vocab.report.wording import RATE_COLUMNS, spaced
 
 _FEW_GROUPS = 5
-_MUCH_LEFT_OUT = 0.2
 _COUNT_COLUMNS = (
     Column("words", "Words", "count"),
     Column("cut", "Cut", "count"),
@@ -33,57 +31,6 @@ _COUNT_COLUMNS = (
     Column("interval", "95% interval", "interval"),
     Column("floor", "Floor", "rate"),
 )
-
-
-def _estimate_notice(figures: Figures) -> Notice:
-    low, high = figures.get("method_error_factors", (1, 1))
-    error = "The interval holds sampling error only, and not the method's own."
-    if (low, high) != (1, 1):
-        error = (
-            f"Where the method could be checked, the real rate was {low:.2g} to {high:.2g} times the "
-            "estimate, and the interval includes that."
-        )
-    how = wording.ESTIMATES[figures["timing"]]
-    text = f"Every rate of {figures['name']} is an estimate from text: {how}. {error}"
-    return Notice("caution", f"Timings are {figures['timing']}, not measured.", text)
-
-
-def _miss_notice(figures: Figures) -> Notice:
-    select = figures["select"]
-    excess = max(math.ceil((select["rate"] - select["target"]) * select["words"] - 1e-9), 1)
-    facts = (
-        f"On `select` the rate is {rate(select['rate'])} and the target {rate(select['target'])}: "
-        f"{counted(excess, 'cut word')} too many, of {select['words']:,}."
-    )
-    advice = figures["miss_advice"] and (
-        f"What would help: {figures['miss_advice']} "
-        f"It had {counted(figures['training_words'], 'training word')}."
-    )
-    return Notice("danger", "Target missed.", " ".join(filter(None, [facts, figures["miss_reason"], advice])))
-
-
-def _notices(figures: Figures, raw: bool) -> Iterator[Notice]:
-    if figures["timing"] != "measured":
-        yield _estimate_notice(figures)
-    if not figures["on_target"]:
-        yield _miss_notice(figures)
-    if (figures["left_out_share"] or 0) > _MUCH_LEFT_OUT:
-        text = f"The cut rate counts only {rate(1 - figures['left_out_share'])} of them: go by the raw rate."
-        yield Notice("caution", "The filters leave out many words.", text)
-    for warning in figures["warnings"]:
-        yield Notice("caution", "Warning:", warning)
-    interval = cell_text(figures["raw_interval" if raw else "interval"], "interval")
-    where = (
-        f"On `eval` the {'raw rate’s ' * raw}interval is {interval} and the target {rate(figures['target'])}"
-    )
-    if figures["straddles_target"]:
-        yield Notice(
-            "caution", "The interval straddles the target.", f"{where}: the rate may lie on either side."
-        )
-    elif figures["on_target"] and not figures["eval_on_target"]:
-        yield Notice(
-            "danger", "Over the target on held-out words.", f"{where}, though `select` reached its own."
-        )
 
 
 def _tiles(figures: Figures, raw: bool) -> Tiles:
@@ -279,6 +226,8 @@ def _sources(code: str, summary: Figures) -> str:
 def language_page(code: str, summary: Figures, details: Figures | None) -> Page:
     figures, raw = summary["languages"][code], summary["objective"] == "raw"
     about = f"Script {figures['script']}, {figures['timing']} timings. Sources: {_sources(code, summary)}."
+    if figures.get("encoding", summary["encoding"]) != summary["encoding"]:
+        about += " There is no running text, so its words are encoded one by one."
     sections = [
         Section("result", "Result", [*_result(figures)], half=True),
         Section("stages", "Cut rate by stage", [*_stages(figures, summary)], half=True),
@@ -296,6 +245,6 @@ def language_page(code: str, summary: Figures, details: Figures | None) -> Page:
         Section("added", "Tokens added", [*_added(figures, details)]),
         Section("dropped", "What the filters dropped", [*_dropped(figures, summary)]),
     ]
-    lead: list[Block] = [Text(about), *_notices(figures, raw), _tiles(figures, raw)]
+    lead: list[Block] = [Text(about), *language_notices(figures, summary), _tiles(figures, raw)]
     labels = {"timing": figures["timing"], "stand_in": summary["stand_in"]}
     return Page(f"{figures['name']} ({code})", lead, sections, code, labels)

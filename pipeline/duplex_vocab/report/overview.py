@@ -58,6 +58,8 @@ def notices(summary: Figures) -> Iterator[Notice]:
     if missed := [figures["name"] for figures in languages.values() if not figures["on_target"]]:
         title = f"The target is missed on select by {counted(len(missed), 'language')}."
         yield Notice("danger", title, f"{wording.some(missed)}.")
+    if summary["kind"] == "extend":  # its few warnings all bear on the result
+        yield from (Notice("caution", "Warning:", text) for text in summary["warnings"])
     if skipped := summary["skipped_languages"]:
         text = f"{', '.join(skipped)}: too few words to split, so standard characters only, and no figures."
         yield Notice("caution", "Not measured.", text)
@@ -183,8 +185,8 @@ def _misses(summary: Figures) -> Iterator[Section]:
 
 
 def _warnings(summary: Figures) -> Iterator[Section]:
-    own = (warning for each in summary["languages"].values() for warning in each["warnings"])
-    if warnings := list(dict.fromkeys([*summary["warnings"], *own])):
+    own = (f"{each['name']}: {text}" for each in summary["languages"].values() for text in each["warnings"])
+    if summary["kind"] == "build" and (warnings := [*summary["warnings"], *own]):
         yield Section("warnings", "Warnings", [Items(warnings)])
 
 
