@@ -75,6 +75,10 @@ class Encoder(ABC):
             for index, each in enumerate(encoded)
         ]
 
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Only the ids of each text after a space, which is quicker."""
+        return self._ids_bare([self._prefix + text for text in texts])
+
     def piece(self, token: int) -> str:
         """A token for people to read: `▁` for a space, `<0xED>` for a byte that is no character."""
         text = self._spelling(token).decode("utf-8", "surrogateescape").replace(" ", WORD_START)
@@ -103,7 +107,7 @@ class Encoder(ABC):
                 each_ids, each_starts = zip(*self.encode(units[first:last], opens), strict=True)
             else:  # a unit is one word, so it does not matter where in it a token begins
                 each_ids, each_starts = (
-                    tuple(self._ids_bare([self._prefix + unit for unit in units[first:last]])),
+                    tuple(self.ids(units[first:last])),
                     (),
                 )
             ids = np.fromiter(chain.from_iterable(each_ids), np.int64)
@@ -169,6 +173,9 @@ class SentencePieceEncoder(Encoder):
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
         encoded = self._processor.encode(texts, return_type="offset_mapping")
         return [Encoded(each["ids"], [start for start, _ in each["offsets"]]) for each in encoded]
+
+    def _ids_bare(self, texts: list[str]) -> list[list[int]]:
+        return list(self._processor.encode(texts))
 
     def _spelling(self, token: int) -> bytes:
         text = str(self._processor.id_to_piece(token))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,11 @@ from duplex_vocab.text.scripts import letter_pattern
 from duplex_vocab.vocab.vocabulary import Token
 
 
+@cache
+def _table_counts(path: Path) -> Counter[str]:
+    return read_table_file(path, Rule(), Tally()).table.word_counts()
+
+
 def other_words(language: Language, paths: Iterable[Path]) -> dict[str, Counter[str]]:
     """Word counts of the user's files, and of the shipped word tables in other languages."""
     counts: dict[str, Counter[str]] = {}
@@ -25,9 +31,9 @@ def other_words(language: Language, paths: Iterable[Path]) -> dict[str, Counter[
             for word in line.text.split():
                 own[word] += line.count
     for path in sorted(shipped_path("data_manifests", "tables").glob("*.words.tsv.xz")):
-        if not path.name.startswith(f"{language.code}."):
-            content = read_table_file(path, Rule(), Tally())
-            counts.setdefault(content.language.code, Counter()).update(content.table.word_counts())
+        code = path.name.partition(".")[0]
+        if code != language.code:
+            counts.setdefault(code, Counter()).update(_table_counts(path))
     return {name: own for name, own in counts.items() if own}
 
 
@@ -49,7 +55,7 @@ def changed_words(counts: Mapping[str, Counter[str]], before: Encoder, after: En
     changes = {}
     for name, own in counts.items():
         words = list(own)
-        pairs = zip(words, before.encode(words), after.encode(words), strict=True)
-        changed = sum(own[word] for word, old, new in pairs if old.ids != new.ids)
+        pairs = zip(words, before.ids(words), after.ids(words), strict=True)
+        changed = sum(own[word] for word, old, new in pairs if old != new)
         changes[name] = {"words": own.total(), "changed": changed, "changed_share": changed / own.total()}
     return changes
