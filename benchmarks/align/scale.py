@@ -1,27 +1,29 @@
-"""Long recordings and many clips, through the command line."""
+"""Long recordings and many clips."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from benchmarks.align.common import accuracy_cells, errors, header, row, sentences
 
 from duplex_vocab.corpora.read import read_timings
-from support.speech import join, tune, wordless, words_of
+from support.speech import align_clips, aligner, join, tune, wordless, words_of
 
 
 def _align(folder, size):
-    """The streams, processor seconds and peak megabytes of one command with an empty cache."""
+    """The streams and processor seconds of one command with an empty cache."""
     command = [sys.executable, "-m", "duplex_vocab", "align", folder / "speech", "--language", "en"]
     command += ["--model", f"openai/whisper-{size}", "--workers", "1", "--out", folder / "out.jsonl"]
     environment = os.environ | {"DUPLEX_VOCAB_CACHE": str(folder / "cache")}
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return list(read_timings(folder / "out.jsonl")), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return list(read_timings(folder / "out.jsonl")), usage.ru_utime + usage.ru_stime
 
 
 def long_recording(arguments):
@@ -36,7 +38,7 @@ def long_recording(arguments):
     for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
             clip.write(Path(folder, "speech"))
-            streams, seconds, _ = _align(Path(folder), size)
+            streams, seconds = _align(Path(folder), size)
         words, expected = words_of(streams), clip.text.split()
         kept = sum(word[0] == text for word, text in zip(words, expected, strict=True))
         worst = np.abs(np.array([word[1] for word in words]) - clip.times[:, 0]).max()
@@ -45,16 +47,13 @@ def long_recording(arguments):
 
 
 def memory(arguments):
-    header("Clips", "Minutes", "Peak memory")
-    for copies in (6, 24):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            for clip in sentences("score"):
-                clip.write(folder / "once")
-            for number in range(copies):
-                (folder / "speech" / str(number)).mkdir(parents=True)
-                for file in (folder / "once").iterdir():
-                    (folder / "speech" / str(number) / file.name).hardlink_to(file)
-            streams, _, peak = _align(folder, arguments.sizes[0])
-        minutes = copies * sum(clip.seconds for clip in sentences("score")) / 60
-        row(len(streams), f"{minutes:.0f}", f"{peak:.0f} MB")
+    """One worker's peak after each further 200 clips, drawn at random so that batches keep changing shape."""
+    random = np.random.default_rng(0)
+    engine = aligner(arguments.sizes[0], "precise")
+    header("Clips", "Peak memory")
+    for round_ in range(1, 9):
+        clips = [
+            replace(sentences("score")[n], name=str(at)) for at, n in enumerate(random.integers(40, size=200))
+        ]
+        align_clips(engine, clips)
+        row(200 * round_, f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
@@ -24,7 +25,7 @@ class Limit(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     model: str
-    method: str
+    method: Literal["precise", "reference"]
     language: str
     loss_limit: float
     percentile: float | None = None
@@ -80,7 +81,7 @@ def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
         )
     return Limit(
         model=first.model or "",
-        method=first.method or "",
+        method="reference" if first.method == "reference" else "precise",
         language=first.language,
         # Of numpy's methods, the one whose expected share of new pieces over the limit is right at any size.
         loss_limit=round(float(np.percentile(losses, percentile, method="weibull")), 3),
