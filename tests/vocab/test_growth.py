@@ -7,10 +7,11 @@ import pytest
 from duplex_vocab.measure.prepare import Material, TimingSettings, prepare
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings
-from duplex_vocab.records import TextLine
+from duplex_vocab.records import Stream, TextLine
 from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.characters import character_tokens
+from duplex_vocab.vocab.costs import expected_cuts
 from duplex_vocab.vocab.em import log_probabilities, training_text
 from duplex_vocab.vocab.growth import pieces_of
 from duplex_vocab.vocab.lattice import Trial
@@ -183,3 +184,28 @@ def test_a_word_that_opens_a_run_is_a_candidate_behind_its_space():
 def test_uses_are_counted_as_the_objective_spells_words(objective, uses):
     text = training_text(GrowthSettings(objective=objective).evidence(prepared_of("en", counts={"«ab": 100})))
     assert bool(text.uses(Trie(["▁ab", *"▁«ab"]), np.full(5, -1.0))[0]) == uses
+
+
+def test_costs_follow_a_words_own_tempo_and_discount_a_burst():
+    def stream(index):
+        words = (
+            [("느린", 0.4), ("빠른", 0.12)] * 200
+            + [("이름", 0.2)] * 200 * (index == 0)
+            + [("흔한", 0.2)] * 20
+        )
+        onsets = np.cumsum([0] + [lasts for _, lasts in words]).tolist()
+        return Stream(
+            f"r{index}",
+            "ko",
+            [(word, at, at + lasts) for (word, lasts), at in zip(words, onsets, strict=False)],
+        )
+
+    prepared = prepared_of("ko", map(stream, range(10)))
+    prepared.table.split[:] = 0
+    evidence = GrowthSettings().evidence(prepared)
+    shares, chances = (dict(zip(evidence.forms, each, strict=True)) for each in expected_cuts(evidence, 1))
+    assert (chances["▁빠른"][2], chances["▁느린"][2]) == (
+        pytest.approx(0.5, abs=0.02),
+        pytest.approx(0, abs=0.01),
+    )
+    assert shares["▁이름"] < shares["▁흔한"] / 50

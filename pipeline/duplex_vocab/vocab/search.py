@@ -21,11 +21,9 @@ from duplex_vocab.vocab.targets import reaches
 from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.words import extra_tokens
 
-# What follows was chosen on the `select` split of Korean, Icelandic, Polish, French and Hindi.
+# These, and the constants in costs.py, were chosen on `train` and `select` of fold 0.
 # Every token costs this much of a cut, so that a step towards a shorter word counts for something.
 TOKEN_COST = 0.002
-# A word's own frames count as much as its length's once it has been timed this often.
-WORD_PRIOR = 50.0
 # A candidate that shortens this many uses is trusted for half of its gain.
 DISCOUNT = 1.0
 SWAP_ROUNDS = 1
@@ -44,7 +42,7 @@ class SearchSettings(Settings):
 
 
 def pose_problem(evidence: Evidence, trie: Trie, settings: SearchSettings) -> Problem:
-    shares, chances = expected_cuts(evidence, settings.text_weight, WORD_PRIOR)
+    shares, chances = expected_cuts(evidence, settings.text_weight)
     rows = np.flatnonzero((extra_tokens(evidence, trie) > 0) & (shares > 0))
     words = [evidence.forms[row] for row in rows.tolist()]
     return Problem(
