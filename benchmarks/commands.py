@@ -1,0 +1,169 @@
+"""Time and memory of whole commands. Memory is the peak sum over the command and its workers."""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from kit_speech import kit, qwen3
+from tables import print_table
+
+OPEN_BY_RECIPE = 'extends = "open"\nmethod = "recipe"\n'
+
+
+def run(label: str, *arguments, cache: Path, mirror: bool = True) -> list:
+    environment = os.environ | {"DUPLEX_VOCAB_CACHE": str(cache)}
+    if not mirror:
+        del environment["DUPLEX_VOCAB_MIRROR"]
+    command = [sys.executable, "-m", "duplex_vocab", *map(str, arguments)]
+    before, start, peak = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
+    process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(
+                peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+            )
+        time.sleep(0.01 if time.perf_counter() - start < 2 else 0.1)
+    if process.returncode:
+        raise SystemExit(f"{label} failed")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    processor = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return [label, f"{time.perf_counter() - start:.2f}", f"{processor:.2f}", f"{peak / 1e9:.2f}"]
+
+
+def write_words(path: Path, words: int) -> None:
+    """The kit's timings in every language, repeated under new recording names."""
+    records = [
+        json.loads(line)
+        for file in sorted(kit().glob("timings/*.jsonl"))
+        for line in file.read_bytes().splitlines()
+    ]
+    with path.open("w", encoding="utf-8") as file:
+        for copy in range(words):
+            for record in records:
+                if words <= 0:
+                    return
+                renamed = {"recording": f"{record['recording']}#{copy}", "words": record["words"][:words]}
+                file.write(json.dumps(record | renamed, ensure_ascii=False) + "\n")
+                words -= len(record["words"])
+
+
+def measure(scratch: Path, out: Path):
+    yield run("--help", "--help", cache=scratch)
+    for millions in (1, 10):
+        write_words(scratch / "words.jsonl", millions * 10**6)
+        yield run(
+            f"measure, {millions} million words",
+            "measure",
+            scratch / "words.jsonl",
+            "--tokenizer",
+            qwen3(),
+            cache=scratch,
+        )
+
+
+def quickstart(scratch: Path, out: Path):
+    build = ("build", "quickstart", "--out", out / "quickstart")
+    for label in ("quickstart", "quickstart again"):
+        yield run(label, *build, cache=scratch, mirror=False)
+    run(
+        "",
+        "build",
+        "quickstart",
+        "--languages",
+        "en",
+        "--out",
+        scratch / "english",
+        cache=scratch,
+        mirror=False,
+    )
+    korean = (
+        "--language",
+        "ko",
+        "--timings",
+        kit() / "timings/ko.backcast.jsonl",
+        "--out",
+        scratch / "korean",
+    )
+    yield run(
+        "extend an English build by ko.backcast",
+        "extend",
+        "--tokenizer",
+        scratch / "english",
+        *korean,
+        cache=scratch,
+    )
+
+
+def open_by_search(scratch: Path, out: Path):
+    yield run("open", "build", "open", "--out", out / "open", cache=scratch)
+
+
+def open_by_recipe(scratch: Path, out: Path):
+    (scratch / "open-recipe.toml").write_text(OPEN_BY_RECIPE)
+    yield run(
+        "open, by the recipe",
+        "build",
+        scratch / "open-recipe.toml",
+        "--out",
+        out / "open-recipe",
+        cache=scratch,
+    )
+
+
+def print_open_builds(out: Path) -> None:
+    rows = []
+    for path in sorted(out.glob("open*/report/summary.json")):
+        summary = json.loads(path.read_bytes())
+        languages = summary["languages"].values()
+        rows.append(
+            [summary["method"], *(f"{count:,}" for count in (summary["size"], *summary["tiers"].values()))]
+        )
+        for timing in ("measured", "borrowed"):
+            own = [each for each in languages if each["timing"] == timing]
+            cut, raw = (100 * median(each[key] for each in own) for key in ("cut_rate", "raw_cut_rate"))
+            rows[-1] += [
+                f"{sum(each['on_target'] for each in own)} of {len(own)}",
+                f"{cut:.2f}% ({raw:.2f}%)",
+            ]
+    header = ["Method", "Size", "Tier 1", "Words", "Subwords"]
+    print_table(
+        header
+        + [
+            f"{timing}: {what}"
+            for timing in ("Measured", "Borrowed")
+            for what in ("on target", "median (raw)")
+        ],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    parts = {
+        "measure": measure,
+        "quickstart": quickstart,
+        "open": open_by_search,
+        "open-recipe": open_by_recipe,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--out", type=Path, default=Path("build"), help="where builds go")
+    parser.add_argument("--cache", type=Path, help="keep the stages here; by default they start from nothing")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = arguments.cache or Path(folder)
+        scratch.mkdir(parents=True, exist_ok=True)
+        print_table(
+            ["Command", "Seconds", "Processor seconds", "GB"], parts[arguments.part](scratch, arguments.out)
+        )
+    if arguments.part.startswith("open"):
+        print_open_builds(arguments.out)
