@@ -140,7 +140,7 @@ def languages(arguments):
 def heads(arguments):
     """What a model without a shipped profile gets, by the speech on which it chooses its heads."""
     probes = {
-        "six English pieces (shipped)": pieces("fit")[:6],
+        "six English pieces": pieces("fit")[:6],
         "one English sentence": sentences("fit")[3:4],
         "six Korean clips": spoken_clips(kit(), "ko", 6),
     }

@@ -50,7 +50,7 @@ class Profile:
         return [1.0 if lag < _PROMPT_MS else _LATE_WEIGHT for lag in self.lags_ms.values()]
 
 
-# What `find_profile` gives on the TIMIT speakers set aside for fitting: `python -m benchmarks.align heads`.
+# Chosen by `find_profile` on six pieces of the TIMIT speakers set aside for fitting.
 SHIPPED_PROFILES = {
     "openai/whisper-tiny": Profile({(1, 2): -10, (2, 0): 0, (2, 5): 101, (3, 0): 98, (3, 1): 70}),
     "openai/whisper-base": Profile({(2, 2): 0, (3, 0): -22, (3, 1): 77, (4, 2): 10, (5, 1): 69, (5, 6): 114}),
