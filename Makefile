@@ -43,4 +43,5 @@ report: install
 	$(BIN)/python scripts/open_report.py build/open
 
 constraints: install
-	$(BIN)/pip freeze --exclude-editable --exclude moshi | sed 's/+cpu$$//' > constraints.txt
+# torch's GPU builds choose their own triton.
+	$(BIN)/pip freeze --exclude-editable --exclude moshi --exclude triton | sed 's/+cpu$$//' > constraints.txt
