@@ -17,8 +17,8 @@ from tables import percent, print_table
 from trial_build import FOLDS, base_for, cuts_of, exported, pooled, prepare_fold
 
 CREDIT = (
-    "Speaking rates fitted on Mozilla Common Voice 6.1 (CC0), and the spread of word durations on public word "
-    "timings in 15 languages, which THIRD_PARTY_NOTICES.md of duplex-vocab lists."
+    "Speaking rates fitted on Mozilla Common Voice 6.1 (CC0), and the spread of word durations on public "
+    "word timings in 15 languages, which THIRD_PARTY_NOTICES.md of duplex-vocab lists."
 )
 ESTIMATES = ("approximated", "borrowed")
 

@@ -75,7 +75,7 @@ def _durations(code: str):
     """Each word's expected and real milliseconds, and the language's pace over its pace when read."""
     table = FrameCounter(Rule(frame_ms=1), Tally()).add_all(timed_speech()[code]).table()
     pace, timed = own_pace(forget_timings(table, 1, in_order=True)), table.status <= Status.TOO_FAST
-    read_pace = _read_paces().of(resolve_language(code), table)
+    read_pace = _read_paces().usual(resolve_language(code), table)
     return character_counts(table)[timed] * pace, table.frames[timed], pace / read_pace
 
 

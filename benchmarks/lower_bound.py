@@ -1,8 +1,8 @@
 """How far the search is from the best possible choice, by a linear-programming bound on its own objective.
 
-Each word sends one unit of flow through its lattice, whose states are (position, tokens so far), and pays its cost
-at the number of tokens with which it arrives. A span carries at most the share of its token that is bought.
-Every real vocabulary is a solution, so none can cost less than the optimum.
+Each word sends one unit of flow through its lattice, whose states are (position, tokens so far), and pays its
+cost at the number of tokens with which it arrives. A span carries at most the share of its token that is
+bought. Every real vocabulary is a solution, so none can cost less than the optimum.
 """
 
 from collections import defaultdict

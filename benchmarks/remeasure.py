@@ -37,7 +37,8 @@ def main() -> None:
             theirs.append(time.process_time() - start)
         print(
             f"{name}, {len(words):,} distinct words: {1000 * median(ours):.1f} ms against "
-            f"{1000 * median(theirs):.0f} ms of processor time, {median(theirs) / median(ours):.0f} times as fast"
+            f"{1000 * median(theirs):.0f} ms of processor time, "
+            f"{median(theirs) / median(ours):.0f} times as fast"
         )
 
 

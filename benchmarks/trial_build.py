@@ -40,7 +40,7 @@ def full_base(code: str) -> list[Token]:
 
 
 def base_for(prepared: Prepared, *others: WordTable) -> list[Token]:
-    """The base without tokens that occur in none of the words: they change no figure, and are slow to write."""
+    """The base without tokens that occur in no word: they change no figure, and are slow to write."""
     tokens = full_base(prepared.language.code)
     if prepared.language.unspaced:
         return tokens

@@ -26,7 +26,8 @@ class BaseSettings(Settings):
     model: str = "helium"
     """The speech model's own vocabulary, whose ids are kept: a manifest, or a SentencePiece file."""
     donors: Annotated[list[str], Field(min_length=1)] = Field(["qwen3", "qwen3-wheel"])
-    """The text model whose strings are merged in: the first of these manifests or files that can be had."""
+    """The text model whose strings are merged in, as manifests or files of the same tokens.
+    One that is at hand is taken, else the first that downloads."""
     allow_stand_in: bool = False
     """If `model` cannot be had, go on with a stand-in, which does not fit Moshi's weights."""
 

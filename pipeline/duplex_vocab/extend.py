@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from duplex_vocab.config import Config
+from duplex_vocab.corpora.walk import Paths, as_paths
 from duplex_vocab.errors import InputError
 from duplex_vocab.export.extension import UnigramBase, load_unigram, write_extended
-from duplex_vocab.measure.collect import as_paths
 from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.measure.material import MaterialFiles, Paths
+from duplex_vocab.measure.material import MaterialFiles
 from duplex_vocab.measure.prepare import Prepared, prepare
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.summary import measure_table
@@ -38,12 +38,14 @@ def _prepare(files: MaterialFiles, config: Config) -> Prepared:
             f"{count:,} {reason.replace('_', ' ')}" for reason, count in prepared.dropped.items()
         )
         raise InputError(
-            f"Too few words in {files.language.code} to split into train, select and eval (dropped: {dropped or 'none'})",
+            f"Too few words in {files.language.code} to split into train, select and eval "
+            f"(dropped: {dropped or 'none'})",
             "Check the language, or give more timings or text: at least a few dozen different lines.",
         )
     if files.timings and prepared.timing != "measured":
         tally.warn(
-            f"Under {config.timings.min_words:,} timed words pass the filters, so the timings are {prepared.timing}."
+            f"Under {config.timings.min_words:,} timed words pass the filters, "
+            f"so the timings are {prepared.timing}."
         )
     return prepared
 
@@ -111,7 +113,8 @@ def extend(
         unknown = measure_table(prepared.table.part(Split.EVAL), before, config.rule)["unknown_rate"]
         if unknown > 0.001:
             tally.warn(
-                f"The base's cut rate reads too low: {unknown:.1%} of its tokens are the unknown token, which fits but says nothing."
+                f"The base's cut rate reads too low: {unknown:.1%} of its tokens are the unknown token, "
+                "which fits but says nothing."
             )
         settings = config.shareable()
         summary = heading("extend", out.resolve().name, config) | {

@@ -16,7 +16,10 @@ def die(event, arguments):
         os.kill(os.getpid(), 9)
 sys.addaudithook(die)
 """
-MARKERS = "downloads/ shards- prepare-ko base- characters- grow-ko unite- score- prune- export- measure-ko pages- out/report"
+MARKERS = (
+    "downloads/ shards- prepare-ko base- characters- grow-ko unite- score- prune- export- measure-ko "
+    "pages- out/report"
+)
 
 
 def build(config, name, *arguments):

@@ -3,15 +3,22 @@
 import argparse
 
 
-def add_rule_arguments(parser: argparse.ArgumentParser, frame_ms: bool = True, encoding: bool = True) -> None:
-    if frame_ms:
-        parser.add_argument("--frame-ms", type=int, metavar="MS", help="the frame length (default: 80)")
-    if encoding:
-        parser.add_argument(
-            "--encoding",
-            choices=("running", "per_word"),
-            help="how the trainer encodes scripts without spaces (default: running)",
-        )
+def add_frame_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--frame-ms", type=int, default=80, metavar="MS", help="the frame length (default: 80)"
+    )
+
+
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoding",
+        choices=("running", "per_word"),
+        default="running",
+        help="how the trainer encodes scripts without spaces (default: running)",
+    )
+
+
+def add_loss_limit_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--loss-limit",
         type=float,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from duplex_vocab.cli.framing import add_encoding_argument, add_frame_argument
 from duplex_vocab.cli.reading import add_reading_arguments, reading_options
 from duplex_vocab.tally import Tally
 
@@ -21,13 +22,8 @@ def add_placing_arguments(parser: argparse.ArgumentParser) -> None:
         default="overwrite",
         help="a new word replaces the tokens still waiting, or queues behind them (default: overwrite)",
     )
-    parser.add_argument(
-        "--encoding",
-        choices=("running", "per_word"),
-        default="running",
-        help="encode a script without spaces as running text, or word by word (default: running)",
-    )
-    parser.add_argument("--frame-ms", type=int, default=80, metavar="MS", help="frame length (default: 80)")
+    add_encoding_argument(parser)
+    add_frame_argument(parser)
     add_reading_arguments(parser)
 
 

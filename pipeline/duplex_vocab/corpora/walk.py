@@ -17,6 +17,10 @@ class Found(NamedTuple):
     named: bool
 
 
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+
+
 def files_under(folder: Path) -> list[Path]:
     """Every file but hidden ones, sorted. Linked folders are followed, each once."""
     files, seen = [], set()
@@ -33,7 +37,7 @@ def files_under(folder: Path) -> list[Path]:
 
 def find_files(paths: Paths) -> list[Found]:
     """Each file once, with its name below the folder that all the paths share."""
-    given = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+    given = as_paths(paths)
     for path in given:
         if not path.exists():
             raise InputError("There is no such file or folder", "Check the path.", path)

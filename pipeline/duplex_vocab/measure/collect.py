@@ -29,10 +29,6 @@ class Collected:
     tally: Tally
 
 
-def as_paths(paths: str | Path | Iterable[str | Path]) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
-
-
 def _with_tables_of_folders(paths: Iterable[Path], tally: Tally) -> Iterator[Path]:
     """A folder that holds word tables stands for those; the readers would take them for plain counts."""
     for path in paths:

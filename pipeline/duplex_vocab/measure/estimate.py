@@ -53,12 +53,13 @@ def with_plausible_pace(untimed: Untimed, language: Language, fit: SpeechFit, ta
     counts, known = untimed.table.count, untimed.pace > 0
     if not known.any():
         return untimed
-    ratio = untimed.pace / fit.paces.of(language, untimed.table)
+    ratio = untimed.pace / fit.paces.usual(language, untimed.table)
     wrong = known & ((ratio > _PACE_FACTOR) | (ratio < 1 / _PACE_FACTOR))
     tally.drop("durations_of_words_at_implausible_pace", counts[wrong].sum())
     if counts[wrong].sum() > counts[known].sum() / 2:
         tally.warn(
-            f"{language.code}: the utterances' durations do not fit their text, and are ignored. Are they in seconds?"
+            f"{language.code}: the utterances' durations do not fit their text, and are ignored. "
+            "Are they in seconds?"
         )
         wrong = known
     return untimed._replace(pace=untimed.pace * ~wrong)
@@ -66,14 +67,14 @@ def with_plausible_pace(untimed: Untimed, language: Language, fit: SpeechFit, ta
 
 def approximate(untimed: Untimed, language: Language, rule: Rule, fit: SpeechFit) -> WordTable:
     """Each word takes its characters' share of its utterance's duration, or of the usual pace."""
-    usual = own_pace(untimed) or fit.paces.of(language, untimed.table)
+    usual = own_pace(untimed) or fit.paces.usual(language, untimed.table)
     pace = np.where(untimed.pace > 0, untimed.pace, usual)
     return _draw_frames(untimed.table, pace, lambda expected: np.array([expected]), language, rule)
 
 
 def borrow(untimed: Untimed, language: Language, rule: Rule, fit: SpeechFit) -> WordTable:
     """Each word's duration is drawn from the spread of real speech, around the language's pace."""
-    pace = own_pace(untimed) or fit.paces.of(language, untimed.table) * fit.conversation_factor
+    pace = own_pace(untimed) or fit.paces.usual(language, untimed.table) * fit.conversation_factor
     return _draw_frames(
         untimed.table, np.full(len(untimed.table), pace), fit.spread.durations, language, rule
     )

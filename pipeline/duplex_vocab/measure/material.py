@@ -1,14 +1,14 @@
 """One language's files, as a user names them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from duplex_vocab.corpora.read import ReadOptions, read_text, read_timings
+from duplex_vocab.corpora.walk import Paths, as_paths
 from duplex_vocab.errors import InputError
-from duplex_vocab.measure.collect import as_paths, separate_tables
+from duplex_vocab.measure.collect import separate_tables
 from duplex_vocab.measure.prepare import Material, sort_text, timed_table
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings
@@ -17,8 +17,6 @@ from duplex_vocab.measure.table_file import TableFile
 from duplex_vocab.measure.text_table import counts_table, lines_table
 from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import Language, resolve_language
-
-Paths = str | Path | Iterable[str | Path]
 
 
 @dataclass(frozen=True)

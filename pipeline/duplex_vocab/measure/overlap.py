@@ -33,7 +33,7 @@ def _passages(words: Iterable[str], length: int) -> Iterator[str]:
 def without_held_out_speech(
     lines: list[TextLine], spoken: WordTable, language: Language, tally: Tally
 ) -> list[TextLine]:
-    """The lines that share no passage with `select` or `eval`. One too short to tell goes with the line before."""
+    """The lines that share no passage with `select` or `eval`. A very short one goes with the line before."""
     if not lines or not len(spoken):
         return lines
     length = _PASSAGE_SYLLABLES if language.unicode_scripts[-1] == "Hani" else _PASSAGE_LETTERS
@@ -48,6 +48,7 @@ def without_held_out_speech(
     tally.drop("lines_repeating_held_out_speech", len(lines) - len(kept))
     if len(kept) < (1 - _WARNING_SHARE) * len(lines):
         tally.warn(
-            f"{language.code}: {len(lines) - len(kept):,} lines of text repeat held-out speech, and were left out."
+            f"{language.code}: {len(lines) - len(kept):,} lines of text repeat held-out speech, "
+            "and were left out."
         )
     return kept

@@ -17,7 +17,7 @@ class Paces(Settings):
     # For other scripts. Counting characters after decomposition makes a Hangul syllable its letters.
     decomposed: float
 
-    def of(self, language: Language, table: WordTable) -> float:
+    def usual(self, language: Language, table: WordTable) -> float:
         """The language's pace, else its script's, else one from how its words are spelled."""
         if known := self.languages.get(language.code) or self.scripts.get(language.script):
             return known

@@ -90,8 +90,8 @@ class Prepared:
     def load(cls, folder: Path) -> "Prepared":
         facts = read_json(folder / "facts.json")
         del facts["measurable"]
-        tables = (WordTable.load(folder / name) for name in ("table.npz", "text.npz"))
-        return cls(resolve_language(facts.pop("language")), *tables, **facts)
+        table, text = (WordTable.load(folder / name) for name in ("table.npz", "text.npz"))
+        return cls(resolve_language(facts.pop("language")), table, text, **facts)
 
 
 def timed_table(

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from duplex_vocab.corpora.read import ReadOptions
-from duplex_vocab.measure.collect import Collected, as_paths, collect_files, collect_streams
+from duplex_vocab.corpora.walk import Paths, as_paths
+from duplex_vocab.measure.collect import Collected, collect_files, collect_streams
 from duplex_vocab.measure.cuts import CutCounter, Cuts
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.frames import filtered_words
@@ -23,7 +24,7 @@ ONE_GROUP = (
 )
 
 
-def _share(part: float, whole: float) -> float | None:
+def _share(part: float | Array, whole: float) -> float | None:
     """None where nothing was counted: that is no rate of zero."""
     return float(part / whole) if whole else None
 
@@ -135,7 +136,7 @@ def measure_streams(
 
 
 def measure_timings(
-    timings: str | Path | Iterable[str | Path],
+    timings: Paths,
     tokenizer: str | Path,
     *,
     language: str | None = None,

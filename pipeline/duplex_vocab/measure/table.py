@@ -66,7 +66,7 @@ class WordTable:
     def of(cls, words: list[str], groups: list[str], **columns: npt.ArrayLike) -> Self:
         """A table from the given columns; `count` defaults to 1 and the others to 0."""
         rows = len(np.asarray(columns["word"]))
-        filled = {
+        filled: dict[str, Array] = {
             name: np.array(np.broadcast_to(columns.get(name, int(name == "count")), rows), dtype)
             for name, dtype in COLUMNS.items()
         }

@@ -133,10 +133,11 @@ def _column_order(line: str, path: Path, number: int) -> list[int]:
 
 
 def _check_rule(header: dict[str, str], rule: Rule, path: Path, tally: Tally) -> None:
-    if header.get("frame_ms") != str(rule.frame_ms):
+    if (frame_ms := header.get("frame_ms", "no stated number of")) != str(rule.frame_ms):
         raise InputError(
-            f"The table counts frames of {header.get('frame_ms', 'no stated number of')} ms, not {rule.frame_ms}",
-            f"Use the timings themselves, or write the table again with `duplex-vocab table --frame-ms {rule.frame_ms}`.",
+            f"The table counts frames of {frame_ms} ms, not {rule.frame_ms}",
+            "Use the timings themselves, or write the table again with "
+            f"`duplex-vocab table --frame-ms {rule.frame_ms}`.",
             path,
         )
     for key in _FILTERS:

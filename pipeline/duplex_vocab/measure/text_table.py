@@ -66,7 +66,7 @@ def lines_table(lines: list[TextLine], language: Language, settings: SplitSettin
     )
     splits = split_names(list(names), settings)[keys].tolist()
     words = Numbering()
-    rows: list[tuple[int, int, int, int, bool]] = []
+    rows: list[tuple[int, int, int, bool, int]] = []
     totals: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
     for line, text, split in zip(lines, texts, splits, strict=True):
         if language.unspaced:
@@ -74,19 +74,18 @@ def lines_table(lines: list[TextLine], language: Language, settings: SplitSettin
                 (word, index > 0) for run in split_runs(text, language) for index, word in enumerate(run)
             ]
             pace = _pace(line, (word for word, _ in parts))
-            rows += [(words[word], line.count, split, pace, joined) for word, joined in parts]
+            rows += [(words[word], line.count, split, joined, pace) for word, joined in parts]
         else:
             entries = text.split()
             total = totals[split, _pace(line, entries)]
             for word in entries:
                 total[word] += line.count
     for (split, pace), total in totals.items():
-        rows += [(words[word], count, split, pace, False) for word, count in total.items()]
-    word, count, split, pace, joined = np.array(rows, np.int64).reshape(-1, 5).T
-    table = WordTable.of(
-        list(words), [_GROUP], word=word, count=count, split=split, joined=joined, status=Status.UNTIMED
-    )
-    return _words_only(Untimed(table, pace.astype(float)), tally)
+        rows += [(words[word], count, split, False, pace) for word, count in total.items()]
+    *columns, paces = np.array(rows, np.int64).reshape(-1, 5).T
+    named = dict(zip(("word", "count", "split", "joined"), columns, strict=True))
+    table = WordTable.of(list(words), [_GROUP], status=Status.UNTIMED, **named)
+    return _words_only(Untimed(table, paces.astype(float)), tally)
 
 
 def counts_table(
@@ -100,8 +99,8 @@ def counts_table(
                 totals[word] += entry.count
     words = sorted(totals)
     drawn = split_counts(np.array([totals[word] for word in words], np.int64), settings, language.code)
-    word, split = np.divmod(np.arange(drawn.size), len(Split))
-    table = WordTable.of(words, [_GROUP], word=word, count=drawn.ravel(), split=split, status=Status.UNTIMED)
+    row, split = np.divmod(np.arange(drawn.size), len(Split))
+    table = WordTable.of(words, [_GROUP], word=row, count=drawn.ravel(), split=split, status=Status.UNTIMED)
     return _words_only(Untimed.without_pace(table), tally)
 
 
@@ -130,7 +129,7 @@ def forget_timings(table: WordTable, frame_ms: int, in_order: bool) -> Untimed:
     if in_order and len(table):
         spoken_ms = table.frames.astype(np.int64) * frame_ms
         ends = spoken_ms > _PAUSE_MS
-        utterance = np.cumsum(ends) - ends
+        utterance: Array = np.cumsum(ends) - ends
         duration, characters = (
             np.bincount(utterance, each * ~ends) for each in (spoken_ms, character_counts(table))
         )

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duplex_vocab.corpora.read import ReadOptions, read_timings
+from duplex_vocab.corpora.walk import Paths, as_paths
 from duplex_vocab.errors import InputError
-from duplex_vocab.measure.collect import Collected, as_paths, collect_streams, separate_tables
+from duplex_vocab.measure.collect import Collected, collect_streams, separate_tables
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.rule import Encoding, Rule
 from duplex_vocab.measure.summary import measure_collected
@@ -136,7 +137,7 @@ def compare(
 
 
 def compare_tokenizers(
-    timings: str | Path | Iterable[str | Path],
+    timings: Paths,
     tokenizers: Tokenizers,
     *,
     language: str | None = None,

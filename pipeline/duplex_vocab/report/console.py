@@ -49,21 +49,23 @@ def measure_lines(figures: dict[str, Any]) -> Iterator[str]:
     yield ""
     for encoding, rates in figures.get("encodings", {}).items():
         shown = " (shown above)" * (encoding == figures["encoding"])
-        yield f"Encoding {encoding}: cut rate {percent(rates['cut_rate'])}, raw {percent(rates['raw_cut_rate'])}{shown}."
-    lost = figures["overwrite"]
-    yield f"A trainer that overwrites loses {lost['tokens_lost']:,} tokens ({percent(lost['tokens_lost_rate'])})."
+        cut, raw = percent(rates["cut_rate"]), percent(rates["raw_cut_rate"])
+        yield f"Encoding {encoding}: cut rate {cut}, raw {raw}{shown}."
+    lost, share = figures["overwrite"]["tokens_lost"], figures["overwrite"]["tokens_lost_rate"]
+    yield f"A trainer that overwrites loses {lost:,} tokens ({percent(share)})."
     if (shift := figures.get("shift")) and shift["late_rate"] is not None:
         yield (
-            f"One that shifts loses none, and {shift['late_words']:,} words ({percent(shift['late_rate'])}) come late: "
-            f"{shift['mean_delay_ms']:.1f} ms on average over all words, {shift['max_delay_ms']:,} ms at most."
+            f"One that shifts loses none, and {shift['late_words']:,} words "
+            f"({percent(shift['late_rate'])}) come late: {shift['mean_delay_ms']:.1f} ms on average "
+            f"over all words, {shift['max_delay_ms']:,} ms at most."
         )
     if figures["zero_length_words"] or figures["bare_punctuation"]:
         yield (
             f"Kyutai's trainer would also drop {figures['zero_length_words']:,} words of no length, "
             f"and keep {figures['bare_punctuation']:,} entries of bare punctuation."
         )
-    if figures["unknown_rate"]:
-        yield f"{percent(figures['unknown_rate'])} of the tokens are the unknown token, which fits but loses the word."
+    if unknown := figures["unknown_rate"]:
+        yield f"{percent(unknown)} of the tokens are the unknown token, which fits but loses the word."
     reasons = (f"{count:,} {reason.replace('_', ' ')}" for reason, count in figures["dropped"].items())
     yield f"Not in the cut rate: {', '.join(reasons) or 'nothing'}."
     if figures["stand_in"]:

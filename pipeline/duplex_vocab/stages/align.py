@@ -21,7 +21,13 @@ def align_corpora(corpora: list[Corpus], config: Config, runner: Runner, tally: 
 
     def aligned(corpus: Corpus) -> Corpus:
         result = align_source(
-            corpus.source, corpus.files, config.align, runner.store, runner.workers, config.max_corrupt_share
+            corpus.source,
+            corpus.files,
+            config.align,
+            runner.store,
+            runner.workers,
+            config.max_corrupt_share,
+            limit_is_set=config.filters.loss_limit is not None,
         )
         for warning in result.warnings:
             tally.warn(warning)

@@ -44,7 +44,7 @@ def _most_cut(
 
 
 def _example(excerpt: list[Any], encoders: dict[str, Encoder], encoding: Encoding) -> dict[str, Any]:
-    # An excerpt that begins inside a run is given a word to follow, so that it shows no space that is not there.
+    # An excerpt that begins inside a run is given a word to follow, so that it shows no false space.
     runs: list[list[str]] = [[excerpt[0][0]]] if excerpt[0][2] and encoding == "running" else []
     lead_in = len(runs)
     for word, _, joined in excerpt:

@@ -54,7 +54,7 @@ def language_figures(
 ) -> dict[str, Any]:
     """The figures of the last of the `stages`, and the rates after each.
 
-    Where the tokenizer rewrites text, stages that are not exported yet are measured on the `normalized` words.
+    Where the tokenizer rewrites text, stages before the export are measured on the `normalized` words.
     """
     language, raw = prepared.language, settings.objective == "raw"
     held_out, select = prepared.table.part(Split.EVAL), prepared.table.part(Split.SELECT)

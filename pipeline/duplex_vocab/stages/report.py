@@ -70,13 +70,10 @@ class _Measurement:
     config: Config
 
     def job(self) -> Job:
-        folders = {"prepared": self.prepared, "references": self.references, "stages": self.stages}
-        hashes = {
-            key: content_hash(each)
-            if isinstance(each, Path)
-            else {name: content_hash(path) for name, path in each.items()}
-            for key, each in folders.items()
-        }
+        hashes = [
+            {name: content_hash(path) for name, path in folders.items()}
+            for folders in ({"prepared": self.prepared}, self.references, self.stages)
+        ]
         return Job(
             f"measure-{self.code}",
             [VERSION, hashes, self.config.growth.model_dump(), shipped_fit().error_factors],

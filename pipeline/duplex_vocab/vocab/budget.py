@@ -24,7 +24,8 @@ def smoothed_rates(curve: list[tuple[int, float]]) -> Array:
                 break
             hull.pop()
         hull.append((size, rate))
-    return np.interp(np.arange(curve[-1][0] + 1), *zip(*hull, strict=True))
+    sizes, rates = np.array(hull).T
+    return np.asarray(np.interp(np.arange(curve[-1][0] + 1), sizes, rates))
 
 
 def spread_budget(

@@ -54,7 +54,7 @@ def _chances_by_length(timed: _Timed, lengths: Array) -> Array:
 
 
 def _chances_by_word(timed: _Timed, lengths: Array, by_length: Array) -> Array:
-    """Cuts are rare, so a word's tempo (its mean rank in frames among its length) shows far sooner than they do."""
+    """Cuts are rare, so a word's tempo (its mean rank in frames among its length) shows far sooner."""
     form, length, width = timed.form, lengths[timed.form], MOST_TOKENS + 1
     counts = np.bincount(length * width + timed.frames, timed.count, len(by_length) * width).reshape(
         -1, width
@@ -97,7 +97,7 @@ def expected_cuts(evidence: Evidence, text_weight: float) -> tuple[Array, Array]
     )
     by_length = _chances_by_length(timed, lengths)
     if evidence.prepared.timing == "measured":
-        # Text weighs at most `text_weight` times the timed words, and a word of it never more than a timed one.
+        # Text weighs at most `text_weight` times the timed words, and no word of it more than a timed one.
         scale = min(1, text_weight * timed.totals.sum() / max(text.sum(), 1))
         weights, chances = (
             _counts_without_bursts(timed) + scale * text,

@@ -28,7 +28,7 @@ class PruneSettings(Settings):
 
 
 def is_code_piece(piece: str, longest_operator: int) -> bool:
-    """ASCII that holds a tab or line break, mixes letters with punctuation, is camelCase, or is an operator."""
+    """ASCII with a tab or line break, or letters and punctuation; camelCase; or an operator."""
     text = piece.removeprefix(WORD_START)
     if not text.isascii():
         return False

@@ -33,7 +33,7 @@ class RecipeSettings(Settings):
 def grow_by_recipe(
     evidence: Evidence, trie: Trie, characters: list[str], settings: RecipeSettings, budget: int | None = None
 ) -> Growth:
-    """Run both orders; keep the one that reaches the target with fewer tokens, else the one that cuts less."""
+    """Keep the order that reaches the target with fewer tokens, else the one that cuts less."""
     grown = [_Order(evidence, trie, settings, budget).run(name, characters) for name in ORDERS]
 
     def merit(growth: Growth) -> tuple[float, int]:

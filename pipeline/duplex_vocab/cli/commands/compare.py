@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from duplex_vocab.cli.framing import add_rule_arguments
+from duplex_vocab.cli.framing import add_encoding_argument, add_loss_limit_argument
 from duplex_vocab.cli.plotting import add_plot_argument, check_plot_name, save_plot
 from duplex_vocab.cli.reading import add_reading_arguments, reading_options
 from duplex_vocab.errors import InputError
@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--frame-ms", metavar="MS,MS...", help="the frame lengths (default: 40,80,160)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_plot_argument(parser)
-    add_rule_arguments(parser, frame_ms=False)
+    add_encoding_argument(parser)
+    add_loss_limit_argument(parser)
     add_reading_arguments(parser)
 
 

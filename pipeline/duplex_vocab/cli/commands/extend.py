@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from duplex_vocab.cli.framing import add_rule_arguments
+from duplex_vocab.cli.framing import add_encoding_argument, add_frame_argument, add_loss_limit_argument
 from duplex_vocab.cli.material import add_material_arguments, material_files
 from duplex_vocab.cli.output import print_result
 
@@ -35,7 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="text in the base's other languages, to see how much of it tokenizes differently",
     )
-    add_rule_arguments(parser)
+    add_frame_argument(parser)
+    add_encoding_argument(parser)
+    add_loss_limit_argument(parser)
+    parser.set_defaults(frame_ms=None, encoding=None)  # so that they do not override --config
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from duplex_vocab.cli.framing import add_rule_arguments
+from duplex_vocab.cli.framing import add_encoding_argument, add_frame_argument, add_loss_limit_argument
 from duplex_vocab.cli.reading import add_reading_arguments, reading_options
 
 
@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--language", metavar="L", help="the language to measure, and that of files that state none"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_rule_arguments(parser)
+    add_frame_argument(parser)
+    add_encoding_argument(parser)
+    add_loss_limit_argument(parser)
     add_reading_arguments(parser)
 
 

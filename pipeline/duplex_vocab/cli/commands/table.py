@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from duplex_vocab.cli.framing import add_rule_arguments
+from duplex_vocab.cli.framing import add_frame_argument, add_loss_limit_argument
 from duplex_vocab.cli.material import add_material_arguments, material_files
 from duplex_vocab.errors import InputError
 from duplex_vocab.tally import Tally
@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="leave out rarer words, such as names; the cut rate then reads lower",
     )
-    add_rule_arguments(parser, encoding=False)
+    add_frame_argument(parser)
+    add_loss_limit_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
