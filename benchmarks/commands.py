@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ import psutil
 from kit_speech import kit, qwen3
 from tables import print_table
 
+MEASURED = {"all languages": "*", "Japanese running text": "ja.*"}
 OPEN_BY_RECIPE = 'extends = "open"\nmethod = "recipe"\n'
 
 
@@ -40,11 +42,11 @@ def run(label: str, *arguments, cache: Path, mirror: bool = True) -> list:
     return [label, f"{time.perf_counter() - start:.2f}", f"{processor:.2f}", f"{peak / 1e9:.2f}"]
 
 
-def write_words(path: Path, words: int) -> None:
-    """The kit's timings in every language, repeated under new recording names."""
+def write_words(path: Path, words: int, corpora: str) -> None:
+    """The kit's timings, repeated under new recording names."""
     records = [
         json.loads(line)
-        for file in sorted(kit().glob("timings/*.jsonl"))
+        for file in sorted(kit().glob(f"timings/{corpora}.jsonl"))
         for line in file.read_bytes().splitlines()
     ]
     with path.open("w", encoding="utf-8") as file:
@@ -59,49 +61,20 @@ def write_words(path: Path, words: int) -> None:
 
 def measure(scratch: Path, out: Path):
     yield run("--help", "--help", cache=scratch)
-    for millions in (1, 10):
-        write_words(scratch / "words.jsonl", millions * 10**6)
-        yield run(
-            f"measure, {millions} million words",
-            "measure",
-            scratch / "words.jsonl",
-            "--tokenizer",
-            qwen3(),
-            cache=scratch,
-        )
+    command = ("measure", scratch / "words.jsonl", "--tokenizer", qwen3())
+    for (name, corpora), millions in product(MEASURED.items(), (1, 10)):
+        write_words(scratch / "words.jsonl", millions * 10**6, corpora)
+        yield run(f"measure, {millions} million words, {name}", *command, cache=scratch)
 
 
 def quickstart(scratch: Path, out: Path):
     build = ("build", "quickstart", "--out", out / "quickstart")
     for label in ("quickstart", "quickstart again"):
         yield run(label, *build, cache=scratch, mirror=False)
-    run(
-        "",
-        "build",
-        "quickstart",
-        "--languages",
-        "en",
-        "--out",
-        scratch / "english",
-        cache=scratch,
-        mirror=False,
-    )
-    korean = (
-        "--language",
-        "ko",
-        "--timings",
-        kit() / "timings/ko.backcast.jsonl",
-        "--out",
-        scratch / "korean",
-    )
-    yield run(
-        "extend an English build by ko.backcast",
-        "extend",
-        "--tokenizer",
-        scratch / "english",
-        *korean,
-        cache=scratch,
-    )
+    english, timings = scratch / "english", kit() / "timings/ko.backcast.jsonl"
+    run("", "build", "quickstart", "--languages", "en", "--out", english, cache=scratch, mirror=False)
+    extend = ("extend", "--tokenizer", english, "--language", "ko", "--timings", timings)
+    yield run("extend an English build by ko.backcast", *extend, "--out", scratch / "korean", cache=scratch)
 
 
 def open_by_search(scratch: Path, out: Path):
@@ -110,14 +83,8 @@ def open_by_search(scratch: Path, out: Path):
 
 def open_by_recipe(scratch: Path, out: Path):
     (scratch / "open-recipe.toml").write_text(OPEN_BY_RECIPE)
-    yield run(
-        "open, by the recipe",
-        "build",
-        scratch / "open-recipe.toml",
-        "--out",
-        out / "open-recipe",
-        cache=scratch,
-    )
+    build = ("build", scratch / "open-recipe.toml", "--out", out / "open-recipe")
+    yield run("open, by the recipe", *build, cache=scratch)
 
 
 def print_open_builds(out: Path) -> None:

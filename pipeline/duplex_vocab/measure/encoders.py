@@ -106,10 +106,7 @@ class Encoder(ABC):
                 opens = {index - first for index in range(first, last) if index in opening}
                 each_ids, each_starts = zip(*self.encode(units[first:last], opens), strict=True)
             else:  # a unit is one word, so it does not matter where in it a token begins
-                each_ids, each_starts = (
-                    tuple(self.ids(units[first:last])),
-                    (),
-                )
+                each_ids, each_starts = tuple(self.ids(units[first:last])), ()
             ids = np.fromiter(chain.from_iterable(each_ids), np.int64)
             starts = np.fromiter(chain.from_iterable(each_starts), np.int64) if has_runs else 0
             unit = np.repeat(np.arange(first, last), list(map(len, each_ids)))

@@ -1,6 +1,8 @@
 """The figures of `measure --json`."""
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,12 +11,13 @@ import numpy as np
 from duplex_vocab.corpora.read import ReadOptions
 from duplex_vocab.corpora.walk import Paths, as_paths
 from duplex_vocab.measure.collect import Collected, collect_files, collect_streams
-from duplex_vocab.measure.cuts import CutCounter, Cuts
+from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.frames import filtered_words
 from duplex_vocab.measure.intervals import interval
 from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.table import Array, WordTable, concatenate
+from duplex_vocab.measure.table import WordTable
+from duplex_vocab.measure.totals import Totals, add_up, count_totals
 from duplex_vocab.records import Stream
 from duplex_vocab.tally import Tally
 
@@ -24,87 +27,84 @@ ONE_GROUP = (
 )
 
 
-def _share(part: float | Array, whole: float) -> float | None:
+_Counted = dict[tuple[Encoding, Objective], Totals]
+
+
+def _share(part: float, whole: float) -> float | None:
     """None where nothing was counted: that is no rate of zero."""
     return float(part / whole) if whole else None
 
 
-def measure_table(table: WordTable, encoder: Encoder, rule: Rule, in_order: bool = False) -> dict[str, Any]:
-    """Every figure for the rule's encoding, and the rates of both encodings where they differ.
-
-    What shifting costs can be told only from a table whose rows are still `in_order` as spoken.
-    """
-    figures = _figures(table, encoder, rule, rule.encoding, in_order)
-    if table.has_runs:
-        both = {
-            encoding: figures
-            if encoding == rule.encoding
-            else _figures(table, encoder, rule, encoding, False)
-            for encoding in get_args(Encoding)
-        }
-        keys = ("cut", "cut_rate", "interval", "raw_cut", "raw_cut_rate")
-        figures["encodings"] = {encoding: {key: each[key] for key in keys} for encoding, each in both.items()}
-    return figures
+def _count(table: WordTable, encoder: Encoder) -> _Counted:
+    counted: _Counted = {}
+    for encoding, objective in product(get_args(Encoding), get_args(Objective)):
+        # The encodings differ only in running text.
+        same = None if table.has_runs else counted.get(("running", objective))
+        counted[encoding, objective] = same or count_totals(table, encoder, objective, encoding)
+    return counted
 
 
-def _figures(
-    table: WordTable, encoder: Encoder, rule: Rule, encoding: Encoding, in_order: bool
-) -> dict[str, Any]:
-    counter = CutCounter(table, "cut", encoding)
-    cut = counter.cut_per_row(counter.per_row(encoder.token_starts(counter).tokens))
-    filtered, floor = Cuts(counter.words, int(cut.sum())), counter.floor()
-    group_words = counter.by_group(counter.weight)
-    cut_interval = interval(counter.by_group(cut), group_words)
+def measure_table(table: WordTable, encoder: Encoder, rule: Rule) -> dict[str, Any]:
+    """Every figure for the rule's encoding, and the rates of both encodings where they differ."""
+    return _figures(_count(table, encoder), rule, table.has_runs, in_order=False)
 
-    counter = CutCounter(table, "raw", encoding)
-    starts = encoder.token_starts(counter)
-    tokens = counter.per_row(starts.tokens)
-    cut = counter.cut_per_row(tokens)
-    raw, all_tokens = Cuts(counter.words, int(cut.sum())), int(tokens @ table.count)
-    lost = int(np.maximum(tokens - counter.available(tokens), 0) @ table.count)
+
+def _figures(counted: _Counted, rule: Rule, has_runs: bool, in_order: bool) -> dict[str, Any]:
+    """What shifting costs can be told only from rows that are still `in_order` as spoken."""
+    filtered, raw = counted[rule.encoding, "cut"], counted[rule.encoding, "raw"]
+    sums = raw.sums
     figures = {
         "words": filtered.words,
-        "cut": filtered.cut,
-        "cut_rate": _share(filtered.cut, filtered.words),
-        "interval": list(cut_interval),
-        "groups": int(np.count_nonzero(group_words)),
-        "floor": _share(floor.cut, floor.words),
+        **_rate(filtered),
+        "groups": int(np.count_nonzero(filtered.words_by_group)),
+        "floor": _share(filtered.sums["floor"], filtered.words),
         "raw_words": raw.words,
-        "raw_cut": raw.cut,
-        "raw_cut_rate": _share(raw.cut, raw.words),
-        "raw_interval": list(interval(counter.by_group(cut), counter.by_group(counter.weight))),
-        "raw_floor": _share(counter.floor().cut, raw.words),
+        **{f"raw_{key}": value for key, value in _rate(raw).items()},
+        "raw_floor": _share(sums["floor"], raw.words),
         "left_out_share": _share(raw.words - filtered.words, raw.words),
-        "tokens": all_tokens,
-        "tokens_per_word": _share(all_tokens, int(table.count.sum())),
-        "byte_fragment_rate": _share(counter.per_row(starts.fragments) @ table.count, all_tokens),
-        "unknown_rate": _share(counter.per_row(starts.unknown) @ table.count, all_tokens),
-        "overwrite": {"tokens_lost": lost, "tokens_lost_rate": _share(lost, all_tokens)},
+        "tokens": sums["tokens"],
+        "tokens_per_word": _share(sums["tokens"], sums["all_words"]),
+        "byte_fragment_rate": _share(sums["fragments"], sums["tokens"]),
+        "unknown_rate": _share(sums["unknown"], sums["tokens"]),
+        "overwrite": {"tokens_lost": sums["lost"], "tokens_lost_rate": _share(sums["lost"], sums["tokens"])},
     }
     if in_order:
-        figures["shift"] = _shift_costs(tokens, table.frames, rule.frame_ms)
+        figures["shift"] = {
+            "tokens_lost": 0,
+            "late_words": sums["late"],
+            "late_rate": _share(sums["late"], sums["writing"]),
+            "mean_delay_ms": _share(sums["delay"] * rule.frame_ms, sums["writing"]),
+            "max_delay_ms": raw.longest_delay * rule.frame_ms,
+        }
+    if has_runs:
+        figures["encodings"] = {
+            encoding: {
+                **_rate(counted[encoding, "cut"]),
+                "raw_cut": counted[encoding, "raw"].cut,
+                "raw_cut_rate": _share(counted[encoding, "raw"].cut, raw.words),
+            }
+            for encoding in get_args(Encoding)
+        }
     return figures
 
 
-def _shift_costs(tokens: Array, frames: Array, frame_ms: int) -> dict[str, Any]:
-    # A queue's backlog is its running surplus above the lowest so far; a last word's frames empty it.
-    surplus = np.concatenate([[0], np.cumsum(tokens - frames)[:-1]])
-    delay = (surplus - np.minimum.accumulate(surplus))[tokens > 0]
-    late = int(np.count_nonzero(delay))
+def _rate(totals: Totals) -> dict[str, Any]:
     return {
-        "tokens_lost": 0,
-        "late_words": late,
-        "late_rate": _share(late, len(delay)),
-        "mean_delay_ms": _share(int(delay.sum()) * frame_ms, len(delay)),
-        "max_delay_ms": int(delay.max(initial=0)) * frame_ms,
+        "cut": totals.cut,
+        "cut_rate": _share(totals.cut, totals.words),
+        "interval": list(interval(totals.cut_by_group, totals.words_by_group)),
     }
 
 
 def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
     """The figures of all languages together, and of each where there are several."""
     rule, tables = collected.rule, collected.tables
-    pooled = concatenate(list(tables.values()))
-    dropped = {**collected.tally.dropped, "entries_without_letter_or_digit": collected.non_words}
+    counted = {code: _count(table, encoder) for code, table in tables.items()}
+    pooled = {key: add_up(each[key] for each in counted.values()) for key in next(iter(counted.values()))}
+    has_runs = any(table.has_runs for table in tables.values())
+    dropped = Counter({**collected.tally.dropped, "entries_without_letter_or_digit": collected.non_words})
+    for table in tables.values():
+        dropped.update(filtered_words(table))
     figures = {
         "format_version": FORMAT_VERSION,
         "tokenizer": encoder.name,
@@ -113,18 +113,19 @@ def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
         "languages": list(tables),
         "frame_ms": rule.frame_ms,
         "encoding": rule.encoding,
-        **measure_table(pooled, encoder, rule, collected.in_order),
+        **_figures(pooled, rule, has_runs, collected.in_order),
         "grouped_by": collected.grouped_by,
         "zero_length_words": collected.zero_length_words if collected.in_order else None,
         "bare_punctuation": collected.non_words if collected.in_order else None,
-        "dropped": {reason: count for reason, count in (dropped | filtered_words(pooled)).items() if count},
+        "dropped": {reason: count for reason, count in dropped.items() if count},
         "warnings": collected.tally.warnings,
     }
     if figures["groups"] == 1:
         collected.tally.warn(ONE_GROUP)
     if len(tables) > 1:
         figures["by_language"] = {
-            code: measure_table(table, encoder, rule, collected.in_order) for code, table in tables.items()
+            code: _figures(counted[code], rule, table.has_runs, collected.in_order)
+            for code, table in tables.items()
         }
     return figures
 
