@@ -94,7 +94,7 @@ def losses_table(named: dict[str, dict[str, Any]]) -> Table:
         if fewest < own[OURS]["cut"]:
             best = ", ".join(name for name, each in own.items() if each["cut"] == fewest)
             rows.append([title, own[OURS]["words"], own[OURS]["cut"], fewest, best])
-    caption = "Where another tokenizer cuts fewer words than ours. A build stops adding at the target."
+    caption = "Where another tokenizer cuts fewer words than ours. A build stops adding near the target."
     return Table("losses", columns, rows, caption)
 
 
@@ -167,8 +167,8 @@ def method_notes() -> list[Block]:
         "Plain Unigram is SentencePiece's own trainer on our `train` words, sampled down to "
         f"{WORDS_A_LANGUAGE:,} a language, with byte fallback, single digits and no normalization. It is "
         f"trained at the next multiple of {SIZE_STEP:,} and trimmed to our size. It spends every id on this "
-        "speech and text, where ours keeps the base model's and the donor's tokens, and stops adding at each "
-        "target.",
+        "speech and text, where ours keeps the base model's and the donor's tokens, and stops adding near "
+        "each target.",
         "By default SentencePiece never joins letters and punctuation, so `it's` takes three tokens in the "
         "plain Unigram, and in XLM-R. That costs both much in languages that write apostrophes or hyphens.",
         "Much of our text is lists of lower-case words. The plain Unigram therefore splits capitalized ones, "

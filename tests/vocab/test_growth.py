@@ -4,6 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from duplex_vocab.measure.cuts import Cuts
 from duplex_vocab.measure.prepare import Material, TimingSettings, prepare
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings
@@ -20,6 +21,7 @@ from duplex_vocab.vocab.pruning import PruneSettings
 from duplex_vocab.vocab.repair import Speech, prune
 from duplex_vocab.vocab.scores import Goal, ScoreSettings, live_scores, live_trie, score_tokens
 from duplex_vocab.vocab.subwords import rank_subwords
+from duplex_vocab.vocab.targets import with_headroom
 from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import Token
 from duplex_vocab.vocab.words import rank_words
@@ -81,6 +83,18 @@ def test_the_search_needs_fewer_tokens_than_the_recipe():
     assert len(growth.additions) < len(grow(method="recipe")[0].additions)
 
 
+def test_headroom_is_in_standard_errors_of_the_cuts_above_the_floor():
+    assert with_headroom(0.03, Cuts(9900, 198), 2) == pytest.approx(0.028)
+    assert with_headroom(0.03, Cuts(50, 1), 2) == 0.02
+
+
+def test_the_search_goes_under_the_target_by_its_headroom():
+    targets = {"rate": 0.1}
+    (tight, evidence), (roomy, _) = (grow(targets=targets, search={"headroom": each}) for each in (0, 2))
+    aim = with_headroom(0.1, evidence.select.counter.floor(), 2)
+    assert roomy.attempts[0].cut_rate <= aim < tight.attempts[0].cut_rate <= 0.1
+
+
 @pytest.mark.parametrize("method", ["recipe", "search"])
 def test_a_budget_is_spent_past_the_target_and_not_exceeded(method):
     assert grow(method=method, targets={"rate": 1})[0].additions == []
@@ -90,7 +104,7 @@ def test_a_budget_is_spent_past_the_target_and_not_exceeded(method):
 
 def test_a_miss_has_its_reason():
     growth, evidence = grow(min_count=400)
-    assert growth.attempts[0].stop in ("no_candidates", "no_gain")
+    assert growth.attempts[0].stop == "no_candidates"
     assert growth.attempts[0].cut_rate > evidence.target
 
 

@@ -17,7 +17,7 @@ from duplex_vocab.vocab.growth import (
 )
 from duplex_vocab.vocab.lattice import Trial
 from duplex_vocab.vocab.picker import Picker, Problem
-from duplex_vocab.vocab.targets import reaches
+from duplex_vocab.vocab.targets import reaches, with_headroom
 from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.words import extra_tokens
 
@@ -37,6 +37,8 @@ class SearchSettings(Settings):
     """Where there are real timings, how much all untimed text may weigh against them."""
     min_gain: float = Field(2e-7, ge=0)
     """Without a budget, a token must be expected to lower the cut rate by this much."""
+    headroom: float = Field(2, ge=0)
+    """Go this many standard errors under the target on `select`, so that it also holds on new speech."""
     share: bool = True
     """Grow the languages of a script in turn, each on the tokens of those before it."""
 
@@ -84,7 +86,7 @@ def grow_by_search(
 
     stop: Stop
     if budget is None:
-        stop = _reach_target(picker, evidence, start, settings.min_gain)
+        stop = _reach_target(picker, evidence, start, settings)
     else:
         stop = spend_budget(picker, budget)
     additions = picked()[:budget]
@@ -103,25 +105,27 @@ def spend_budget(picker: Picker, budget: int) -> Stop:
     return "budget" if spent else "no_candidates"
 
 
-def _reach_target(picker: Picker, evidence: Evidence, start: Trie, min_gain: float) -> Stop:
-    """Grow to the target, improve the picks, then keep as few of them as still reach it."""
+def _reach_target(picker: Picker, evidence: Evidence, start: Trie, settings: SearchSettings) -> Stop:
+    """Grow to the target, improve the picks, then keep as few of them as still reach it.
+
+    Short of it every pick stays: a small `select` cannot see what the rarer ones prevent.
+    """
+    aim = with_headroom(evidence.target, evidence.select.counter.floor(), settings.headroom)
     for round_ in range(SWAP_ROUNDS + 1):
         if round_:
-            picker.swap(min_gain)
+            picker.swap(settings.min_gain)
             picker.reorder()
         trial = Trial(evidence.select, start)
-        size, best = 0, (trial.cuts.cut, 0)
-        while not reaches(trial.cuts, evidence.target):
-            picker.grow(_next_size(size), min_gain)
+        size = 0
+        while not reaches(trial.cuts, aim):
+            picker.grow(_next_size(size), settings.min_gain)
             if len(picker.picks) <= size:
                 break
             new = [picker.spelling(pick) for pick in picker.picks[size : _next_size(size)]]
             size += len(new)
-            best = min(best, (trial.add(new).cut, size))
-        picker.shrink(best[1])
-    if reaches(trial.cuts, evidence.target):
-        return "target"
-    return "no_gain" if best[1] < size else "no_candidates"
+            trial.add(new)
+        picker.shrink(size)
+    return "target" if reaches(trial.cuts, evidence.target) else "no_candidates"
 
 
 def _curve(evidence: Evidence, trie: Trie, pieces: list[str]) -> list[tuple[int, float]]:

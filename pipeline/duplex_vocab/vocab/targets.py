@@ -1,5 +1,7 @@
 """The cut rate at which a language may stop growing."""
 
+import math
+
 from pydantic import Field
 
 from duplex_vocab.measure.cuts import Cuts
@@ -17,6 +19,14 @@ class TargetSettings(Settings):
 
     def for_floor(self, language: Language, floor: float) -> float:
         return max(0 if language.code in self.main_languages else self.rate, floor + self.margin)
+
+
+def with_headroom(target: float, floor: Cuts, standard_errors: float) -> float:
+    """A rate so far under the target that other speech of the same kind should meet it too."""
+    # Words without a frame move the floor and the rate alike, so only the cuts above the floor are chance.
+    above = min(target - floor.rate, 1)
+    error = math.sqrt(above * (1 - above) / max(floor.words, 1))
+    return max(floor.rate, target - standard_errors * error)
 
 
 def reaches(cuts: Cuts, target: float) -> bool:
