@@ -16,7 +16,7 @@ from statistics import median
 import psutil
 
 from kit_speech import kit, qwen3
-from tables import print_table
+from tables import percent, print_table
 
 MEASURED = {"all languages": "*", "Japanese running text": "ja.*"}
 OPEN_BY_RECIPE = 'extends = "open"\nmethod = "recipe"\n'
@@ -87,31 +87,19 @@ def open_by_recipe(scratch: Path, out: Path):
     yield run("open, by the recipe", *build, cache=scratch)
 
 
-def print_open_builds(out: Path) -> None:
-    rows = []
+def open_rows(out: Path):
     for path in sorted(out.glob("open*/report/summary.json")):
         summary = json.loads(path.read_bytes())
-        languages = summary["languages"].values()
-        rows.append(
-            [summary["method"], *(f"{count:,}" for count in (summary["size"], *summary["tiers"].values()))]
-        )
         for timing in ("measured", "borrowed"):
-            own = [each for each in languages if each["timing"] == timing]
-            cut, raw = (100 * median(each[key] for each in own) for key in ("cut_rate", "raw_cut_rate"))
-            rows[-1] += [
-                f"{sum(each['on_target'] for each in own)} of {len(own)}",
-                f"{cut:.2f}% ({raw:.2f}%)",
+            own = [each for each in summary["languages"].values() if each["timing"] == timing]
+            yield [
+                summary["method"],
+                f"{summary['size']:,}",
+                f"{summary['tiers']['words'] + summary['tiers']['subwords']:,}",
+                f"{len(own)} {timing}",
+                *(sum(each[key] for each in own) for key in ("eval_on_target", "on_target")),
+                *(percent(median(each[key] for each in own)) for key in ("cut_rate", "raw_cut_rate")),
             ]
-    header = ["Method", "Size", "Tier 1", "Words", "Subwords"]
-    print_table(
-        header
-        + [
-            f"{timing}: {what}"
-            for timing in ("Measured", "Borrowed")
-            for what in ("on target", "median (raw)")
-        ],
-        rows,
-    )
 
 
 if __name__ == "__main__":
@@ -133,4 +121,5 @@ if __name__ == "__main__":
             ["Command", "Seconds", "Processor seconds", "GB"], parts[arguments.part](scratch, arguments.out)
         )
     if arguments.part.startswith("open"):
-        print_open_builds(arguments.out)
+        header = "Method,Size,Tiers 2 and 3,Languages,On target: eval,On target: select,Cut rate,Raw rate"
+        print_table(header.split(","), open_rows(arguments.out))

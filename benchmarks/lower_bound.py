@@ -21,7 +21,7 @@ from kit_speech import corpus
 from tables import percent, print_table
 from trial_build import base_for, prepare_fold
 
-PROBLEMS = [("ko", "ko.backcast", 3000, (100, 300)), ("is", "is.spjallromur", 800, (50, 150))]
+PROBLEMS = [("ko", "ko.backcast", 20_000, (250, 1000)), ("is", "is.spjallromur", 3000, (100, 250))]
 SCALE = 1e6  # the solver's tolerances suit costs near 1
 
 
