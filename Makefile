@@ -2,7 +2,7 @@ CONFIG ?= configs/quickstart.toml
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install build-vocab test lint cldr tables speech-fit reference-docs constraints report
+.PHONY: install build-vocab test lint check-install cldr tables speech-fit reference-docs constraints report
 
 install: .venv/.installed
 
@@ -23,6 +23,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The plain install takes the newest dependencies, where the tests have those of constraints.txt.
+check-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh
 
 # Generated files that are committed. docs/architecture.md says when to run each.
 

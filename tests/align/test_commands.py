@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -125,3 +126,10 @@ def test_a_limit_holds_only_for_its_model_method_and_language(tmp_path):
     (tmp_path / "new.json").write_text('{"format_version": 2, "other": 1}')
     with pytest.raises(InputError, match="newer format"):
         find_limit(large, "precise", "ko", str(tmp_path / "new.json"))
+
+
+@pytest.mark.parametrize("command", ["align", "calibrate"])
+def test_a_missing_extra_is_named_before_any_download(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.setitem(sys.modules, "whisper", None)
+    assert main([command, str(tmp_path), "--language", "en", "--out", str(tmp_path / "out.json")]) == 1
+    assert 'pip install ".[align]"' in capsys.readouterr().err

@@ -141,8 +141,12 @@ def _parts(
     return parts
 
 
-def _run(parts: list[Part], settings: AlignSettings, workers: int, store: Store) -> None:
+def require_aligner() -> None:
     require_extra("align", "torch", "whisper", "safetensors", "dtw", "soundfile", "soxr", "av")
+
+
+def _run(parts: list[Part], settings: AlignSettings, workers: int, store: Store) -> None:
+    require_aligner()
     if settings.executor == "slurm":
         processes = settings.jobs
     elif settings.device == "cuda":

@@ -64,11 +64,12 @@ def align_settings(arguments: argparse.Namespace) -> "AlignSettings":
 
 def align_speech(arguments: argparse.Namespace, settings: "AlignSettings") -> "list[Aligned]":
     """Align each source of SPEECH, and say what was left out. Raises if nothing could be aligned."""
-    from duplex_vocab.align.corpus import align_source
+    from duplex_vocab.align.corpus import align_source, require_aligner
     from duplex_vocab.align.speech import speech_sources
     from duplex_vocab.store import Store
     from duplex_vocab.text.languages import resolve_language
 
+    require_aligner()  # before Whisper is downloaded
     if arguments.out.is_dir():
         raise InputError("--out is a folder", "Name a file.", arguments.out)
     options = reading_options(arguments, resolve_language(arguments.language).code)
