@@ -1,4 +1,4 @@
-"""The processor, with transformers' real MimiModel on random weights."""
+"""The processor, with transformers' real MimiModel: narrow and random, and once with Kyutai's weights."""
 
 import json
 import os
@@ -170,3 +170,20 @@ def test_other_rates_pcm_and_shapes(processor):
 def test_bad_input_says_what_is_wrong(processor, arguments, message):
     with pytest.raises(ValueError, match=message):
         processor(**arguments)
+
+
+@pytest.mark.slow
+def test_with_kyutais_weights_the_codes_mean_what_they_should(exported):
+    processor = load(exported, "kyutai/mimi")
+    tone = (0.5 * np.sin(2 * np.pi * 440 * np.arange(24_000) / 24_000)).astype(np.float32)
+    try:
+        inputs = processor(audio=tone)
+    except OSError:
+        pytest.skip("kyutai/mimi cannot be downloaded")
+    assert inputs["user_audio_codes"][0, :4, 0].tolist() == TONE[:4]
+    heard, silent = (
+        processor.decode_audio(inputs[name])[0, 0, :24_000].numpy()
+        for name in ("user_audio_codes", "assistant_audio_codes")
+    )
+    assert np.abs(np.fft.rfft(heard)).argmax() == pytest.approx(440, abs=5)
+    assert silent.std() < heard.std() / 100
