@@ -11,6 +11,7 @@ TABLES = {
     "agreement": accuracy.agreement,
     "speed": speed.contest,
     "shortcuts": speed.shortcuts,
+    "precision": losses.precision,
     "filter": losses.swapped,
     "limits": losses.shipped,
     "long": scale.long_recording,

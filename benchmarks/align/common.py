@@ -6,6 +6,8 @@ import time
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from duplex_vocab.align.scoring import score_timings
 from duplex_vocab.records import Stream
 from support.speech import in_groups, join, timit_sentences
@@ -66,3 +68,11 @@ def header(*titles):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def share_moved(before, after):
+    """Of the onsets of two alignments of the same words, the share that lie over 20 ms apart."""
+    one, other = (
+        [start for stream in streams for _, start, _ in stream.words] for streams in (before, after)
+    )
+    return (np.abs(np.subtract(one, other)) > 0.02).mean()

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 from benchmarks.align.accuracy import LANGUAGES, aligned_by_mfa
-from benchmarks.align.common import flat, header, kit, row, sentences
+from benchmarks.align.common import flat, header, kit, row, sentences, share_moved
 
-from duplex_vocab.align.limits import SHIPPED, fit_limit, save_limit
+from duplex_vocab.align.limits import SHIPPED, find_limit, fit_limit, save_limit
 from support.speech import align_clips, aligner, spoken_clips
 
 CALIBRATED = ("en", "ko", "ja", "zh-CN", "zh-TW", "hi", "ta", "th", "el", "ru", "ar")
+SPLITS = 200
 # How many clips a language: `reference` pays for 30 s however short a clip is.
 CLIPS = {
     "precise": {"tiny": 100, "base": 100, "small": 40},
@@ -36,27 +37,61 @@ def _swap(clips):
     ]
 
 
+def _filter_clips(code, count):
+    return sentences("fit") + sentences("score") if code == "en" else spoken_clips(kit(), code, count)
+
+
+def _halve(clips, random):
+    """Each clip's half. Speakers come in a random order, and each joins the smaller half."""
+    speakers, halves = np.array([clip.speaker for clip in clips]), np.full(len(clips), -1)
+    for speaker in random.permutation(np.unique(speakers)):
+        halves[speakers == speaker] = (halves == 1).sum() < (halves == 0).sum()
+    return halves
+
+
+def _shares_dropped(right, wrong, halves):
+    limits = [fit_limit(flat(right[n] for n in np.flatnonzero(halves != h))).loss_limit for h in (0, 1)]
+    verdicts = [
+        [any(stream.loss > limits[half] for stream in streams) or not streams for streams in pair]
+        for half, *pair in zip(halves, right, wrong, strict=True)
+    ]
+    return np.mean(verdicts, axis=0)
+
+
+def _spreads(shares):
+    return (f"{each.mean():.1%} ({each.min():.1%} to {each.max():.1%})" for each in shares.T)
+
+
 def swapped(arguments):
-    """A limit fitted on half of the speakers judges the other half, and then the reverse."""
-    header("Model", "Language", "Clips", "Limits", "Right pairs dropped", "Wrong pairs dropped")
+    """A limit fitted on half of the speakers judges the other half. One split is too noisy, so many are."""
+    header("Model", "Language", "Clips", "Right pairs dropped", "Wrong pairs dropped")
     for size in arguments.sizes:
-        engine, every = aligner(size, "precise"), []
+        engine, random, counts, every = aligner(size, "precise"), np.random.default_rng(0), [], []
         for code in ("en", *LANGUAGES):
-            clips = sentences("fit") + sentences("score") if code == "en" else spoken_clips(kit(), code, 100)
+            clips = _filter_clips(code, 100)
             right, wrong = align_clips(engine, clips), align_clips(engine, _swap(clips))
-            speakers = sorted({clip.speaker for clip in clips}, key=[c.speaker for c in clips].count)
-            halves = np.array([speakers.index(clip.speaker) % 2 for clip in clips])
-            limits = [
-                fit_limit(flat(right[n] for n in np.flatnonzero(halves != h))).loss_limit for h in (0, 1)
-            ]
-            verdicts = [
-                [any(stream.loss > limits[half] for stream in streams) or not streams for streams in pair]
-                for half, *pair in zip(halves, right, wrong, strict=True)
-            ]
-            every += verdicts
-            shares = (f"{share:.0%}" for share in np.mean(verdicts, axis=0))
-            row(size, code, len(clips), ", ".join(f"{limit:.2f}" for limit in limits), *shares)
-        row(size, "all", len(every), "", *(f"{share:.1%}" for share in np.mean(every, axis=0)))
+            shares = np.array([_shares_dropped(right, wrong, _halve(clips, random)) for _ in range(SPLITS)])
+            counts.append(len(clips))
+            every.append(shares)
+            row(size, code, len(clips), *_spreads(shares))
+        row(size, "all", sum(counts), *_spreads(np.average(every, axis=0, weights=counts)))
+
+
+def precision(arguments):
+    """What this processor's default precision changes from float32. Verdicts are by the shipped limits."""
+    titles = ("Onsets moved by over 20 ms", "Mean loss in float32", "Mean loss", "Verdicts changed")
+    header("Model", "Language", *titles)
+    for size in arguments.sizes:
+        engines = aligner(size, "precise", precision="float32"), aligner(size, "precise")
+        for code in ("en", *LANGUAGES):
+            clips = _filter_clips(code, 40)
+            found = [flat(align_clips(engine, clips)) for engine in engines]
+            exact, fast = (np.array([stream.loss for stream in streams]) for streams in found)
+            limit, _ = find_limit(f"openai/whisper-{size}", "precise", code, None)
+            changed = f"{((exact > limit) != (fast > limit)).sum()}/{len(exact)}"
+            row(
+                size, code, f"{share_moved(*found):.1%}", f"{exact.mean():.3f}", f"{fast.mean():.3f}", changed
+            )
 
 
 def shipped(arguments):

@@ -11,10 +11,19 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from benchmarks.align.common import accuracy_cells, errors, flat, header, pieces, row, sentences, timed
+from benchmarks.align.common import (
+    accuracy_cells,
+    errors,
+    flat,
+    header,
+    pieces,
+    row,
+    sentences,
+    share_moved,
+    timed,
+)
 
-from duplex_vocab.align import network, precise
-from duplex_vocab.align.aligner import Aligner
+from duplex_vocab.align import precise
 from duplex_vocab.align.batching import Batcher
 from duplex_vocab.align.limits import fit_limit
 from duplex_vocab.records import Stream
@@ -112,22 +121,6 @@ def contest(arguments):
             row(name, *cells, *accuracy_cells(errors(streams[name], clips)))
 
 
-class _Int8Linear:
-    """Weights quantized by output and activations by position. Tried, and not shipped."""
-
-    def __init__(self, weight, bias):
-        self.scale = (weight.abs().amax(1) / 127).clamp_min(1e-9)
-        self.weight = (weight.float() / self.scale[:, None]).round().clamp(-127, 127).to(torch.int8)
-        self.bias = 0 if bias is None else bias
-
-    def __call__(self, x, gelu=False):
-        scale = x.abs().amax(-1, keepdim=True) / 127
-        whole = (x / scale).round_().clamp_(-127, 127).to(torch.int8).flatten(0, -2)
-        y = torch._int_mm(whole, self.weight.T).view(*x.shape[:-1], -1).to(x.dtype)
-        y = y.mul_(scale).mul_(self.scale).add_(self.bias)
-        return torch.nn.functional.gelu(y) if gelu else y
-
-
 def _with_every_head(engine, clips):
     """The decoder runs to its end and keeps every head's attention, as openai-whisper's does."""
     decode, net = engine.network.decode, engine.network
@@ -153,12 +146,9 @@ def shortcuts(arguments):
     full.profile = replace(shipped.profile, full_window=True)
     single.batcher = Batcher(shipped.network, 8, 1)
     single.batcher.frames = 1
-    with patch.object(network, "Linear", _Int8Linear):
-        int8 = Aligner(shipped.checkpoint, shipped.settings)
     contenders = {
         "As shipped": _ours(shipped),
         "float32": _ours(aligner(arguments.sizes[0], "precise", precision="float32")),
-        "int8": _ours(int8),
         "The encoder's full 30 s": _ours(full),
         "No batches": _ours(single),
         "Every layer and head": partial(_with_every_head, shipped),
@@ -173,12 +163,8 @@ def shortcuts(arguments):
     titles = ("Onsets moved by over 20 ms", "Median loss", "Mean change of loss", "Verdicts changed")
     header("Variant", "CPU s", "Mean onset error", "Within 80 ms", *titles)
     for name, found in streams.items():
-        moved = errors(found, clips), np.abs(_onsets(found) - _onsets(first)) > 0.02
+        onsets = (*accuracy_cells(errors(found, clips)), f"{share_moved(first, found):.1%}")
         before, after = (np.array([stream.loss for stream in each]) for each in (first, found))
         verdicts = f"{((before > limit) != (after > limit)).sum()}/{len(found)}"
         losses = (f"{np.median(after):.2f}", f"{np.abs(after - before).mean():.3f}", verdicts)
-        row(name, f"{seconds[name][0]:.1f}", *accuracy_cells(moved[0]), f"{moved[1].mean():.1%}", *losses)
-
-
-def _onsets(streams):
-    return np.array([start for stream in streams for _, start, _ in stream.words])
+        row(name, f"{seconds[name][0]:.1f}", *onsets, *losses)

@@ -12,37 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from duplex_vocab.align.checkpoint import Checkpoint, Head
+from duplex_vocab.align.linear import Int8Linear, Linear
 from duplex_vocab.errors import InputError
 
 _LOGIT_ROWS = 256
-
-
-class Linear:
-    """On a processor, weights are packed once for oneDNN, which is also much faster than MKL on AMD's."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        mkldnn = torch.ops.mkldnn
-        self.packed = (
-            weight.device.type == "cpu"
-            and torch.backends.mkldnn.is_available()
-            and hasattr(mkldnn, "_linear_pointwise")
-            and (weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_fast_bfloat16()))
-        )
-        self.weight = mkldnn._reorder_linear_weight(weight.contiguous(), None) if self.packed else weight
-        self.bias = bias
-
-    def __call__(self, x: Tensor, gelu: bool = False) -> Tensor:
-        if self.packed:
-            after, variant = ("gelu", "none") if gelu else ("none", "")
-            return torch.ops.mkldnn._linear_pointwise(
-                x.contiguous(), self.weight, self.bias, after, [], variant
-            )
-        y = functional.linear(x, self.weight, self.bias)
-        return functional.gelu(y) if gelu else y
-
-
-def has_fast_bfloat16() -> bool:
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
 class Heard:
@@ -54,22 +27,23 @@ class Heard:
 
 
 class Whisper:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: str) -> None:
         config = checkpoint.config
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype = device, getattr(torch, "float32" if precision == "int8" else precision)
+        self._linear = Int8Linear if precision == "int8" else Linear
         self.mel_bins: int = config["num_mel_bins"]
         self.width: int = config["d_model"]
         self.head_count: int = config["decoder_attention_heads"]
         self.encoder_layers: int = config["encoder_layers"]
         self.decoder_layers: int = config["decoder_layers"]
-        self.weights = {name: tensor.to(device, dtype) for name, tensor in _read_weights(checkpoint)}
+        self.weights = {name: tensor.to(device, self.dtype) for name, tensor in _read_weights(checkpoint)}
         try:
             self.linears = dict(self._take_linears())
         except KeyError as missing:
             mend = "Check that config.json belongs to these weights."
             raise InputError(f"The weights lack {missing}", mend, checkpoint.weights[0]) from None
 
-    def _take_linears(self) -> Iterator[tuple[str, Linear]]:
+    def _take_linears(self) -> Iterator[tuple[str, Linear | Int8Linear]]:
         take = self.weights.pop
         for side, layers in (("encoder", self.encoder_layers), ("decoder", self.decoder_layers)):
             for layer in range(layers):
@@ -82,7 +56,7 @@ class Whisper:
                         # Every size has heads of 64, so the scale is a power of two and folds in exactly.
                         scale = (self.width // self.head_count) ** -0.5
                         weight, bias = weight * scale, bias * scale
-                    yield name, Linear(weight, bias)
+                    yield name, self._linear(weight, bias)
         yield "logits", Linear(self.weights["decoder.embed_tokens.weight"], None)
 
     def encode(self, mel: Tensor) -> Heard:

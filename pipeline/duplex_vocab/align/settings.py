@@ -20,8 +20,8 @@ class AlignSettings(Settings):
     """A file of loss limits from `duplex-vocab calibrate`, which go before the shipped ones."""
     device: Literal["cpu", "cuda"] = "cpu"
     """With `cuda`, one worker runs on each GPU."""
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`auto` is float16 on a GPU, bfloat16 for `precise` on a processor made for it, else float32."""
+    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
+    """`auto` is float16 on a GPU, bfloat16 or int8 for `precise` where the processor gains, else float32."""
     executor: Literal["local", "slurm"] = "local"
     """Where shards run: in local processes, or as a Slurm array."""
     jobs: int = Field(default=8, ge=1)

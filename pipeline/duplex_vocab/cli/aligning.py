@@ -31,7 +31,7 @@ def add_aligning_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running")
     group.add_argument("--device", choices=("cpu", "cuda"), help="default: cpu")
     group.add_argument(
-        "--precision", choices=("auto", "float32", "bfloat16", "float16"), help="default: auto"
+        "--precision", choices=("auto", "float32", "bfloat16", "float16", "int8"), help="default: auto"
     )
     group.add_argument(
         "--workers", type=int, metavar="N", help="cores, GPUs or Slurm jobs (default: all here; 8 jobs)"

@@ -1,0 +1,59 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from duplex_vocab.align import aligner
+from duplex_vocab.align.linear import Int8Linear, has_fast_int8
+from duplex_vocab.errors import InputError
+
+needs_int8 = pytest.mark.skipif(not has_fast_int8(), reason="needs an x86 processor with AVX2")
+
+
+@needs_int8
+@given(st.integers(0, 2**31), st.integers(1, 40), st.sampled_from([64, 384]), st.booleans(), st.booleans())
+def test_int8_is_near_float32_at_every_position_however_loud(seed, positions, width, biased, gelu):
+    random = torch.Generator().manual_seed(seed)
+    weight = torch.randn(96, width, generator=random)
+    bias = torch.randn(96, generator=random) if biased else None
+    x = torch.randn(2, positions, width, generator=random) * torch.logspace(-2, 2, positions)[:, None]
+    plain = functional.linear(x, weight, bias)
+    error = Int8Linear(weight, bias)(x, gelu) - (functional.gelu(plain) if gelu else plain)
+    assert (error.norm(dim=-1) < 0.03 * plain.norm(dim=-1)).all()
+
+
+@needs_int8
+def test_int8_holds_the_largest_products_and_silence():
+    x = torch.tensor([1.0, -1.0, 0.0])[None, :, None].expand(1, 3, 64)
+    assert Int8Linear(torch.ones(16, 64), None)(x)[0, :, 0].tolist() == pytest.approx([64, -64, 0], abs=0.01)
+
+
+def chosen(monkeypatch, processor, model="openai/whisper-base", **changed):
+    monkeypatch.setattr(aligner, "has_fast_bfloat16", lambda: processor == "bf16")
+    monkeypatch.setattr(aligner, "has_fast_int8", lambda: processor != "arm")
+    settings = SimpleNamespace(**{"precision": "auto", "device": "cpu", "method": "precise", **changed})
+    return aligner._precision(settings, model)
+
+
+@pytest.mark.parametrize(
+    ("processor", "changed", "precision"),
+    [
+        ("bf16", {}, "bfloat16"),
+        ("avx2", {}, "int8"),
+        ("arm", {}, "float32"),
+        ("avx2", {"method": "reference"}, "float32"),
+        ("avx2", {"model": "openai/whisper-large-v3"}, "float32"),
+        ("avx2", {"device": "cuda"}, "float16"),
+    ],
+)
+def test_auto_takes_only_a_measured_shortcut(monkeypatch, processor, changed, precision):
+    assert chosen(monkeypatch, processor, **changed) == precision
+
+
+@pytest.mark.parametrize(("processor", "device"), [("arm", "cpu"), ("avx2", "cuda")])
+def test_int8_is_refused_where_it_cannot_run(monkeypatch, processor, device):
+    with pytest.raises(InputError, match="precision auto"):
+        chosen(monkeypatch, processor, precision="int8", device=device)
