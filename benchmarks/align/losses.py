@@ -77,21 +77,24 @@ def swapped(arguments):
         row(size, "all", sum(counts), *_spreads(np.average(every, axis=0, weights=counts)))
 
 
+def _changes(exact, fast, limit):
+    before, after = (np.array([stream.loss for stream in streams]) for streams in (exact, fast))
+    verdicts = f"{((before > limit) != (after > limit)).sum()}/{len(before)}"
+    return f"{share_moved(exact, fast):.1%}", f"{after.mean() - before.mean():+.3f}", verdicts
+
+
 def precision(arguments):
-    """What this processor's default precision changes from float32. Verdicts are by the shipped limits."""
-    titles = ("Onsets moved by over 20 ms", "Mean loss in float32", "Mean loss", "Verdicts changed")
+    """What each faster precision changes from float32. Verdicts are by the shipped limits."""
+    faster = ("bfloat16", "int8")
+    titles = [f"{name}: {title}" for name in faster for title in ("onsets moved", "mean loss", "verdicts")]
     header("Model", "Language", *titles)
     for size in arguments.sizes:
-        engines = aligner(size, "precise", precision="float32"), aligner(size, "precise")
+        engines = [aligner(size, "precise", precision=name) for name in ("float32", *faster)]
         for code in ("en", *LANGUAGES):
             clips = _filter_clips(code, 40)
-            found = [flat(align_clips(engine, clips)) for engine in engines]
-            exact, fast = (np.array([stream.loss for stream in streams]) for streams in found)
+            exact, *others = (flat(align_clips(engine, clips)) for engine in engines)
             limit, _ = find_limit(f"openai/whisper-{size}", "precise", code, None)
-            changed = f"{((exact > limit) != (fast > limit)).sum()}/{len(exact)}"
-            row(
-                size, code, f"{share_moved(*found):.1%}", f"{exact.mean():.3f}", f"{fast.mean():.3f}", changed
-            )
+            row(size, code, *(cell for fast in others for cell in _changes(exact, fast, limit)))
 
 
 def shipped(arguments):

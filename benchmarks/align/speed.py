@@ -102,6 +102,7 @@ def contest(arguments):
             "faster-whisper, int8": _faster_whisper(folder, "int8", threads),
             "`reference`": _ours(aligner(size, "reference", threads)),
             "`precise`, float32": _ours(aligner(size, "precise", threads, precision="float32")),
+            "`precise`, int8": _ours(aligner(size, "precise", threads, precision="int8")),
             "`precise`": _ours(aligner(size, "precise", threads)),
         }
     for align in contenders.values():
@@ -149,6 +150,7 @@ def shortcuts(arguments):
     contenders = {
         "As shipped": _ours(shipped),
         "float32": _ours(aligner(arguments.sizes[0], "precise", precision="float32")),
+        "int8": _ours(aligner(arguments.sizes[0], "precise", precision="int8")),
         "The encoder's full 30 s": _ours(full),
         "No batches": _ours(single),
         "Every layer and head": partial(_with_every_head, shipped),
