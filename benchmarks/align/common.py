@@ -76,3 +76,12 @@ def share_moved(before, after):
         [start for stream in streams for _, start, _ in stream.words] for streams in (before, after)
     )
     return (np.abs(np.subtract(one, other)) > 0.02).mean()
+
+
+def losses_of(streams):
+    return np.array([stream.loss for stream in streams])
+
+
+def verdicts_changed(before, after, limit):
+    """How many pieces the loss filter judges differently, given their losses in two alignments."""
+    return f"{((before > limit) != (after > limit)).sum()}/{len(before)}"

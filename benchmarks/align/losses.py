@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 from benchmarks.align.accuracy import LANGUAGES, aligned_by_mfa
-from benchmarks.align.common import flat, header, kit, row, sentences, share_moved
+from benchmarks.align.common import (
+    flat,
+    header,
+    kit,
+    losses_of,
+    row,
+    sentences,
+    share_moved,
+    verdicts_changed,
+)
 
 from duplex_vocab.align.limits import SHIPPED, find_limit, fit_limit, save_limit
 from support.speech import align_clips, aligner, spoken_clips
@@ -78,8 +87,8 @@ def swapped(arguments):
 
 
 def _changes(exact, fast, limit):
-    before, after = (np.array([stream.loss for stream in streams]) for streams in (exact, fast))
-    verdicts = f"{((before > limit) != (after > limit)).sum()}/{len(before)}"
+    before, after = losses_of(exact), losses_of(fast)
+    verdicts = verdicts_changed(before, after, limit)
     return f"{share_moved(exact, fast):.1%}", f"{after.mean() - before.mean():+.3f}", verdicts
 
 

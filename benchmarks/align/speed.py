@@ -16,11 +16,13 @@ from benchmarks.align.common import (
     errors,
     flat,
     header,
+    losses_of,
     pieces,
     row,
     sentences,
     share_moved,
     timed,
+    verdicts_changed,
 )
 
 from duplex_vocab.align import precise
@@ -166,7 +168,7 @@ def shortcuts(arguments):
     header("Variant", "CPU s", "Mean onset error", "Within 80 ms", *titles)
     for name, found in streams.items():
         onsets = (*accuracy_cells(errors(found, clips)), f"{share_moved(first, found):.1%}")
-        before, after = (np.array([stream.loss for stream in each]) for each in (first, found))
-        verdicts = f"{((before > limit) != (after > limit)).sum()}/{len(found)}"
+        before, after = losses_of(first), losses_of(found)
+        verdicts = verdicts_changed(before, after, limit)
         losses = (f"{np.median(after):.2f}", f"{np.abs(after - before).mean():.3f}", verdicts)
         row(name, f"{seconds[name][0]:.1f}", *onsets, *losses)
