@@ -10,7 +10,7 @@ STORED = Path(__file__).with_name("stored")
 
 @pytest.fixture(scope="session")
 def stored(tmp_path_factory):
-    """The files that release 0.1.0 wrote from invented data, unpacked. They are never written again."""
+    """The files that the releases wrote from invented data, unpacked. They are never written again."""
     folder = shutil.copytree(STORED, tmp_path_factory.mktemp("promises") / "stored")
     for path in STORED.glob("*.tar.xz"):
         with tarfile.open(path) as archive:

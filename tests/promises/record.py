@@ -1,114 +1,59 @@
-"""How stored/ was written. It runs on release 0.1.0 only; a later release adds a folder of its own.
+"""How stored/e984d30.tar.xz was written. It runs on that release only; a later one adds an archive.
 
-PYTHONPATH=tests python tests/promises/record.py
+    PYTHONPATH=tests python tests/promises/record.py
+
+The other files of stored/ are from 7c1d200, whose history has the script that wrote them.
 """
 
 # ruff: noqa: I001
 import json
+import os
 import shutil
 import tarfile
-from dataclasses import asdict, replace
+import tempfile
 from pathlib import Path
 
-import tomlkit
+import soundfile
 
-from duplex_vocab import measure_timings, read_timings
-from duplex_vocab.align.limits import Limit, save_limit
-from duplex_vocab.config import Config
-from duplex_vocab.corpora.formats import FORMATS
-from duplex_vocab.corpora.manifest import _Manifest
-from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
+from duplex_vocab.readers.timings.native import write_jsonl
 from support import surface
-from support.helium import helium_bytes
-from support.toy import donor_json, toy_lines, toy_streams
+from support.calls import invented_call
 
-HERE = Path(__file__).parent / "stored"
-MANIFEST = """format_version = 1
-name = "toy"
-licence = "CC0-1.0"
-credit = "Invented"
-url = "https://example.org/toy"
-instructions = "None needed."
-noncommercial = false
+STORED = Path(__file__).with_name("stored").resolve()
+os.chdir(tempfile.mkdtemp())
+project = shutil.copytree(STORED, Path("project"))
+out = Path("e984d30")
+out.mkdir()
+Path("calls").mkdir()
+streams = []
+for number in range(10):
+    samples, own = invented_call(f"call{number}", seed=number)
+    soundfile.write(f"calls/call{number}.wav", samples, 16_000)
+    streams += own
+write_jsonl(Path("given.jsonl"), streams)
 
-[origin]
-folder = "."
+base = ("--tokenizer", project / "base.model", "--language", "ko")
+timings = ("--timings", project / "ko.jsonl")
+surface.printed("adapt", "calls", *base, "--timings", "given.jsonl", "--out", out / "adapt")
+options = ("--size", 5400, "--exclude", "가나", "--reserve", "[laughter]", "--objective", "raw")
+surface.printed("extend", *base, *timings, *options, "--out", out / "sized")
+options = ("--method", "recipe", "--workers", 1)
+surface.printed("build", project / "config.toml", *options, "--out", out / "recipe")
+surface.printed("table", "--language", "ko", *timings, "--min-count", 2, "--out", out / "ko.words.tsv.gz")
+surface.printed("head", "--tokenizer", out / "recipe/tokenizer", "--blocks", "hangul", "--out", out / "head")
 
-[[sources]]
-language = "ko"
-role = "timings"
-format = "native"
-files = ["ko.jsonl"]
-
-[[sources]]
-language = "ko"
-role = "table"
-reference = true
-files = [{ path = "ko.words.tsv.xz" }]
-
-[[sources]]
-language = "el"
-role = "text"
-optional = true
-written = true
-licence = "CC-BY-4.0"
-options = { charset = "utf-8", max_lines = 300, remove = "<.*?>" }
-files = [{ path = "el*.txt", skip = 0, take = 1 }]
-"""
-HERE.mkdir(exist_ok=True)
-labels = {
-    "speaker": "A",
-    "loss": 0.4,
-    "loss_limit": 1.61,
-    "model": "openai/whisper-base",
-    "method": "precise",
-}
-korean = [
-    replace(each, **labels, extra={"audio": "a.wav", "piece": 1}) for each in toy_streams("ko", 10, 300)
-]
-write_jsonl(HERE / "ko.jsonl", korean)
-write_parquet(HERE / "ko.parquet", korean)
-write_parquet(HERE / "ja.parquet", toy_streams("ja", 2, 60))
-assert list(map(asdict, read_timings(HERE / "ko.parquet"))) == list(map(asdict, korean))
-(HERE / "el.txt").write_text("\n".join(toy_lines("el", 300)) + "\n", "utf-8")
-(HERE / "base.model").write_bytes(helium_bytes(500))
-(HERE / "donor.json").write_text(donor_json(), "utf-8")
-(HERE / "manifest.toml").write_text(MANIFEST, "utf-8")
-limit = Limit(
-    model="m", method="precise", language="ko", loss_limit=0.7, percentile=95, median=0.3, pieces=200
-)
-save_limit(HERE / "limits.json", limit.model_copy(update={"corpus": "toy"}))
-for name in ("ko.words.tsv.xz", "ko.words.tsv"):
-    material = ("--language", "ko", "--timings", HERE / "ko.jsonl", "--credit", "Invented, CC0")
-    surface.printed("table", *material, "--out", HERE / name)
-config = Config().changed(
-    manifests=["manifest.toml"],
-    base={"model": "base.model", "donors": ["donor.json"]},
-    align={"limits": "limits.json"},
-    timings={"min_words": 1000},
-)
-(HERE / "config.toml").write_text(tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)), "utf-8")
-
-surface.write_outputs(HERE, HERE)
 lists = {
     "command_line": surface.command_line(),
     "config": surface.config_keys(),
-    "manifest": surface.schema_keys(_Manifest),
-    "python": surface.python_names(HERE),
-    "outputs": surface.output_keys(HERE, HERE),
+    "adapt": surface.json_keys(json.loads((out / "adapt/report/summary.json").read_bytes())),
+    "report_files": (path.relative_to(out).as_posix() for path in out.glob("*/report/**/*.*")),
 }
 recorded = {name: sorted(set(names)) for name, names in lists.items()}
-recorded |= {"required": surface.required_arguments(), "formats": FORMATS}
-(HERE / "surface.json").write_text(json.dumps(recorded, indent=0) + "\n")
-(HERE / "streams.jsonl").unlink()
+recorded["required"] = surface.required_arguments()
+(out / "surface.json").write_text(json.dumps(recorded, indent=0) + "\n")
 
-counts = ("words", "cut", "raw_words", "raw_cut", "tokens", "size")
-expected = {}
-for job in ("build", "extend"):
-    figures = measure_timings(HERE / "ko.jsonl", HERE / job / "tokenizer")
-    expected[job] = {key: figures[key] for key in counts}
-    with tarfile.open(HERE / f"{job}.tar.xz", "w:xz") as archive:
-        for path in sorted([*(HERE / job).glob("tokenizer/*"), *(HERE / job).glob("report/*.json")]):
-            archive.add(path, path.relative_to(HERE))
-    shutil.rmtree(HERE / job)
-(HERE / "figures.json").write_text(json.dumps(expected, indent=1) + "\n")
+# The audio is noise that the tests make again, and the pages are made from the JSON.
+with tarfile.open(STORED / "e984d30.tar.xz", "w:xz") as archive:
+    for path in sorted(out.rglob("*")):
+        if path.is_file() and path.suffix not in (".wav", ".html") and ".stages" not in path.parts:
+            archive.add(path)

@@ -22,6 +22,20 @@ def printed(*arguments):
     return output.getvalue()
 
 
+def holds(today, stored):
+    """Whether all that was stored is there. New keys may stand beside it."""
+    if isinstance(stored, dict):
+        return all(key in today and holds(today[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(today) == len(stored) and all(map(holds, today, stored))
+    return today == stored
+
+
+def lost(released, today):
+    assert released
+    return sorted(set(released) - set(today))
+
+
 def _command_parsers():
     def intercept(parser, *_):
         raise LookupError(parser)
