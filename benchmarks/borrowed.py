@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.cuts import CutCounter, Cuts
+from duplex_vocab.measure.estimate import FIT_PATH, SpeechFit, approximate, borrow
 from duplex_vocab.measure.frames import FrameCounter
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.splits import SplitSettings, Untimed, forget_timings, grouped_table, split_table
 from duplex_vocab.measure.word_table import Split, concatenate
-from duplex_vocab.prepare.estimate import FIT_PATH, SpeechFit, approximate, borrow
-from duplex_vocab.prepare.prepared import Prepared
-from duplex_vocab.prepare.splits import SplitSettings, grouped_table, split_table
-from duplex_vocab.prepare.untimed import Untimed, forget_timings
-from duplex_vocab.process import set_up_process
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.growth import pieces_of
 from duplex_vocab.vocab.lattice import Meter

@@ -9,9 +9,9 @@ import os
 import sys
 from pathlib import Path
 
+from duplex_vocab.corpora.read import ReadOptions, read_timings
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.readers.read import ReadOptions, read_timings
-from duplex_vocab.summary.measured import measure_streams
+from duplex_vocab.report.measured import measure_streams
 
 TOLERANCE_POINTS = 0.1
 MASS = {"es": "spanish", "fi": "finnish", "hu": "hungarian", "ro": "romanian", "ru": "russian"}

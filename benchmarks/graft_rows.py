@@ -16,9 +16,8 @@ from huggingface_hub import hf_hub_download
 from duplex_vocab.moshi.donor import Donor
 from duplex_vocab.moshi.rows import spelling_blends
 from duplex_vocab.moshi.tensors import TensorFile
-from duplex_vocab.tokenizer.spiece import ModelProto
-from duplex_vocab.tokenizer.translation import tokens_of_model
-from duplex_vocab.tokenizer.unigram_base import read_model
+from duplex_vocab.vocab.tokenizer_files import ModelProto
+from duplex_vocab.vocab.unigram import read_model, tokens_of_model
 
 MODEL, DONOR = "google/flan-t5-small", "openai-community/gpt2"
 KEPT, TRIED = 16_000, 2_000

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from duplex_vocab.readers.read import read_source, read_timings
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import load_manifest
+from duplex_vocab.corpora.read import read_source, read_timings
 
 
 def kit() -> Path:

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from duplex_vocab.core.tally import Tally, log
+from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.fitting import fit_frames
-from duplex_vocab.moshi.alignments import AlignmentWriter, Chunks, trainer_encoder
-from duplex_vocab.moshi.proof import Proof
-from duplex_vocab.moshi.speakers import by_speaker
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.tally import Tally, log
+from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
+from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.speakers import by_speaker
 from kit_speech import kit
 from tables import percent, print_table
 

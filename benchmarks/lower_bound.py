@@ -16,7 +16,7 @@ from duplex_vocab.vocab.picker import Picker, Problem
 from duplex_vocab.vocab.scores import live_trie
 from duplex_vocab.vocab.search import DISCOUNT, SearchSettings, pose_problem, spend_budget
 from duplex_vocab.vocab.spans import KNOWN, Spans
-from duplex_vocab.vocab.token_rules import can_grow
+from duplex_vocab.vocab.vocabulary import can_grow
 from kit_speech import corpus
 from tables import percent, print_table
 from trial_build import base_for, prepare_fold

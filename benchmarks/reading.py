@@ -15,9 +15,9 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.readers.timings.native import write_jsonl, write_parquet
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
 
 
 def repeated(streams: list[Stream], words: int) -> Iterator[Stream]:

@@ -5,10 +5,10 @@ from statistics import mean
 
 from duplex_vocab.build import Build
 from duplex_vocab.config import load_config
-from duplex_vocab.process import set_up_process
-from duplex_vocab.stages.runner import Runner
-from duplex_vocab.store import Store
-from duplex_vocab.vocab.snapshot import load_facts
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.store import Store
+from duplex_vocab.vocab.vocabulary import load_facts
 from tables import print_table
 
 SHOWN = ("ko", "ja", "zh-Hant")

@@ -9,20 +9,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import load_manifest
+from duplex_vocab.corpora.read import read_source
+from duplex_vocab.measure.estimate import (
+    SpeechFit,
+    WordDurations,
+    common_rows,
+    fit_paces,
+    fit_spread,
+    own_pace,
+)
 from duplex_vocab.measure.frames import FrameCounter
 from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.splits import (
+    SplitSettings,
+    character_counts,
+    forget_timings,
+    grouped_table,
+    split_table,
+)
 from duplex_vocab.measure.word_table import Split, Status
-from duplex_vocab.prepare.estimate import SpeechFit, own_pace
-from duplex_vocab.prepare.pace import fit_paces
-from duplex_vocab.prepare.splits import SplitSettings, grouped_table, split_table
-from duplex_vocab.prepare.spread import WordDurations, common_rows, fit_spread
-from duplex_vocab.prepare.untimed import character_counts, forget_timings
-from duplex_vocab.readers.read import read_source
-from duplex_vocab.records import Stream
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from kit_speech import corpus, kit
 

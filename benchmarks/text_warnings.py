@@ -9,8 +9,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from duplex_vocab.readers.read import ReadOptions, read_text
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.read import ReadOptions, read_text
 from duplex_vocab.text.languages import resolve_language
 
 COLUMNS = {"tsv-text-in-2nd-column": {"text": 2}, "csv-Q-A": {"text": ["Q", "A"]}}

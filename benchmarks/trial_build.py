@@ -7,23 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.cuts import CutCounter, Cuts
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.prepared import Prepared, TimingSettings, prepare
 from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.prepare.material import Material
-from duplex_vocab.prepare.prepared import Prepared, TimingSettings, prepare
-from duplex_vocab.prepare.splits import SplitSettings
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import strip_punctuation
-from duplex_vocab.tokenizer.huggingface import tokenizer_json
+from duplex_vocab.text.words import strip_punctuation
 from duplex_vocab.vocab.base import donor_strings, merge, read_donor, stand_in_model
 from duplex_vocab.vocab.characters import character_tokens, spelling_characters
 from duplex_vocab.vocab.em import TrainingText
-from duplex_vocab.vocab.lattice import marked, occurrences
+from duplex_vocab.vocab.lattice import Texts, marked, occurrences
 from duplex_vocab.vocab.scores import ScoreSettings, is_live, live_trie, score_tokens
-from duplex_vocab.vocab.trie import Texts
+from duplex_vocab.vocab.tokenizer_files import tokenizer_json
 from duplex_vocab.vocab.vocabulary import Token
 from kit_speech import qwen3
 
@@ -58,7 +57,7 @@ def base_for(prepared: Prepared, *others: WordTable) -> list[Token]:
 
 def prepare_fold(code: str, streams: list, lines: list, fold: int, fit=None, **timings) -> Prepared:
     settings = Rule(), SplitSettings(fold=fold), TimingSettings(**timings)
-    return prepare(resolve_language(code), Material(streams, lines), *settings, Tally(), fit)
+    return prepare(resolve_language(code), LanguageData(streams, lines), *settings, Tally(), fit)
 
 
 def exported(base: list[Token], additions: list, text: TrainingText) -> Encoder:

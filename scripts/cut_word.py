@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
+from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.measure.placement import place, tokenize_stream
-from duplex_vocab.records import Stream
 
 PICTURE = Path(__file__).parent.parent / "docs" / "cut-word.svg"
 # Icelandic needs no font that a reader may lack.

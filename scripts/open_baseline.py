@@ -10,11 +10,11 @@ import numpy as np
 from sentencepiece import SentencePieceTrainer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
+from duplex_vocab.core.store import Store, digest
 from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.encoders import Encoder, SentencePieceEncoder
-from duplex_vocab.prepare.prepared import Prepared
-from duplex_vocab.prepare.splits import stable_hash
-from duplex_vocab.store import Store, digest
+from duplex_vocab.measure.prepared import Prepared
+from duplex_vocab.measure.splits import stable_hash
 
 VERSION = 1
 SIZE_STEP = 10_000

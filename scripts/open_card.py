@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from duplex_vocab.report.document import Block, Column, Items, Table, Text
+from duplex_vocab.report.summary import Summary
 from duplex_vocab.report.tables import results_table
 from duplex_vocab.report.wording import RATE_COLUMNS, timing_badge
-from duplex_vocab.summary.schema import Summary
 
 CARD = "https://huggingface.co/RetentionLabs/PolyPlex-11B-CJKE"
 SIZE, TIERS, PRUNED = 223_973, (13_457, 20_168, 64_228), 30_685

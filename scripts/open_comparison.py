@@ -8,14 +8,14 @@ from open_baseline import plain_unigram
 
 from duplex_vocab.build import Build
 from duplex_vocab.config import load_config
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.store import Store
+from duplex_vocab.core.tally import log
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.prepare.prepared import Prepared
 from duplex_vocab.report.comparison import Comparison, compare_tokenizers
-from duplex_vocab.stages.runner import Runner
-from duplex_vocab.store import Store
-from duplex_vocab.summary.measured import measure_table
-from duplex_vocab.tally import log
+from duplex_vocab.report.measured import measure_table
 
 OURS = "Ours"
 PUBLISHED = {

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.store import file_sha256
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.store import file_sha256
 from duplex_vocab.text.languages import resolve_language
 
 MASS = {"es": "spanish", "fi": "finnish", "hu": "hungarian", "ro": "romanian", "ru": "russian"}

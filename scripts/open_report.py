@@ -22,17 +22,17 @@ from open_comparison import (
 )
 from open_size import RIVAL, above_floor_table, estimated_losses, sizes_table
 
-from duplex_vocab.cli.plotting import save_plot
+from duplex_vocab.cli.options import save_plot
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.report.as_csv import records_csv, table_records
 from duplex_vocab.report.as_markdown import blocks_markdown, page_markdown
 from duplex_vocab.report.cautions import notices
 from duplex_vocab.report.comparison import Comparison
-from duplex_vocab.report.comparison_plot import colour
 from duplex_vocab.report.document import Block, Column, Items, Table, Text, rate
 from duplex_vocab.report.overview import change_figure, description, overview_page
+from duplex_vocab.report.plots import colour
 from duplex_vocab.report.render import banner
-from duplex_vocab.summary.files import load_report
+from duplex_vocab.report.summary import load_report
 
 REPORTS = Path(__file__).parent.parent / "reports"
 RATES = ("cut_rate", "raw_cut_rate", "left_out_share", "floor", "byte_fragment_rate", "unknown_rate")

@@ -5,7 +5,7 @@ python scripts/polyplex_manifests.py
 
 from whisper.tokenizer import LANGUAGES as WHISPER
 
-from duplex_vocab.shipped import shipped_path
+from duplex_vocab.core.process import shipped_path
 from duplex_vocab.text.languages import resolve_language
 
 # Each corpus's own names for its languages.

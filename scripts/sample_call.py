@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import load_manifest
 
 if __name__ == "__main__":
     [source] = load_manifest(shipped_path("data_manifests", "pyannote-sample.toml"))

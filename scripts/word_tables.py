@@ -3,15 +3,15 @@
 import json
 from pathlib import Path
 
+from duplex_vocab.core.store import file_sha256
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import load_manifest
+from duplex_vocab.corpora.read import read_source
+from duplex_vocab.measure.language_data import LanguageData
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.prepare.material import Material
-from duplex_vocab.prepare.splitting import tabulate
-from duplex_vocab.prepare.word_table_file import TableFile, write_table_file
-from duplex_vocab.readers.read import read_source
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
-from duplex_vocab.store import file_sha256
-from duplex_vocab.tally import Tally
+from duplex_vocab.measure.splitting import tabulate
+from duplex_vocab.measure.table_file import TableFile, write_table_file
 from duplex_vocab.text.languages import resolve_language
 
 MANIFESTS = Path(__file__).parent.parent / "data_manifests"
@@ -46,7 +46,7 @@ def write_corpus(name: str, codes: list[str]) -> None:
     for source in sources:
         tally, language = Tally(), resolve_language(source.language)
         records = read_source(source, fetch(source), tally)
-        material = Material(streams=records) if source.role == "timings" else Material(lines=records)
+        material = LanguageData(streams=records) if source.role == "timings" else LanguageData(lines=records)
         content: TableFile = tabulate(language, material, Rule(), tally)
         path = MANIFESTS / "tables" / f"{language.code}.{name}.words.tsv.xz"
         write_table_file(path, content, Rule(), f"{credit} ({first.licence}, {first.url})")

@@ -16,18 +16,14 @@ LAYERS = [
     {"adapting"},
     {"config"},
     {"report"},
-    {"summary"},
     {"moshi"},
-    {"tokenizer"},
+    {"trainset"},
     {"vocab"},
     {"align"},
-    {"prepare"},
     {"measure"},
-    {"readers"},
-    {"sources"},
-    {"files"},
+    {"corpora"},
     {"text"},
-    {"store", "publish", "errors", "records", "tally", "settings", "shipped", "process"},
+    {"core"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -18,16 +18,15 @@ from benchmarks.align.common import (
 )
 
 from duplex_vocab.align.attention_heads import find_profile
-from duplex_vocab.align.pieces import Piece
-from duplex_vocab.align.scoring import short_share
+from duplex_vocab.align.segments import Piece
 from duplex_vocab.align.transcript import Speller, split_entries
+from duplex_vocab.core.records import Segment, Stream
+from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.records import Segment, Stream
-from duplex_vocab.summary.measured import measure_streams
-from duplex_vocab.text.breaks import split_words
+from duplex_vocab.measure.onset_errors import short_share
+from duplex_vocab.report.measured import measure_streams
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import strip_punctuation
+from duplex_vocab.text.words import split_words, strip_punctuation
 from support.speech import (
     Clip,
     align_clips,

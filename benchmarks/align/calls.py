@@ -10,10 +10,10 @@ from whisper.normalizers import EnglishTextNormalizer
 
 from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.align.voices import Voices
-from duplex_vocab.readers.audio import decode_audio
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import nfc
+from duplex_vocab.text.words import nfc
 from support.speech import RATE, aligner, join, spoken_clips, trimmed, words_of
 from support.stock_whisper import load_stock
 from support.two_channels import hear, make_call, words_on

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from duplex_vocab.align.scoring import score_timings
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
+from duplex_vocab.measure.onset_errors import score_timings
 from support.speech import align_clips, aligner, in_groups, join, timit_sentences
 
 

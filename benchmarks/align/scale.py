@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from benchmarks.align.common import accuracy_cells, errors, header, losses_of, pieces, row, sentences
 
-from duplex_vocab.readers.read import read_timings
+from duplex_vocab.corpora.read import read_timings
 from support.speech import align_clips, aligner, join, tune, wordless, words_of
 
 

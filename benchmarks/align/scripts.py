@@ -5,9 +5,9 @@ import sys
 import numpy as np
 from benchmarks.align.common import align_by, flat, header, kit, row
 
-from duplex_vocab.align.scoring import score_timings
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.measure.onset_errors import score_timings
 from duplex_vocab.text.languages import resolve_language
 from support.espeak import MISSING, SENTENCES, espeak_errors, has_espeak
 from support.speech import aligner, mandarin_clips, words_of

@@ -26,10 +26,10 @@ from benchmarks.align.common import (
 )
 
 from duplex_vocab.align import precise
-from duplex_vocab.align.batching import Batcher
-from duplex_vocab.align.letters import STEP_SECONDS
+from duplex_vocab.align.forcing import Batcher
 from duplex_vocab.align.loss_limits import fit_limit
-from duplex_vocab.records import Stream
+from duplex_vocab.align.trellis import STEP_SECONDS
+from duplex_vocab.core.records import Stream
 from support.speech import align_clips, aligner, in_groups
 from support.stock_whisper import load_stock, onsets_between_spaces, stock_alignment
 

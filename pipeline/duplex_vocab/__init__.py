@@ -6,20 +6,20 @@ The names below are the public API, which later releases keep: see docs/api.md. 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.process import redirect_caches
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.process import redirect_caches
 
 if TYPE_CHECKING:
     from duplex_vocab.build import build_vocabulary
+    from duplex_vocab.core.records import Stream
+    from duplex_vocab.corpora.public import read_timings
     from duplex_vocab.extend import extend_vocabulary
     from duplex_vocab.measure.encoders import load_encoder
-    from duplex_vocab.moshi.streams import text_stream
-    from duplex_vocab.readers.public import read_timings
-    from duplex_vocab.records import Stream
+    from duplex_vocab.measure.placement import text_stream
     from duplex_vocab.report.comparison import compare_tokenizers
     from duplex_vocab.report.explore import read_report
     from duplex_vocab.report.grid import frame_grid
-    from duplex_vocab.summary.measured import measure_timings
+    from duplex_vocab.report.measured import measure_timings
 
 redirect_caches()
 
@@ -27,14 +27,14 @@ redirect_caches()
 _HOMES = {
     "build_vocabulary": "build",
     "extend_vocabulary": "extend",
-    "measure_timings": "summary.measured",
+    "measure_timings": "report.measured",
     "compare_tokenizers": "report.comparison",
     "read_report": "report.explore",
     "frame_grid": "report.grid",
-    "text_stream": "moshi.streams",
+    "text_stream": "measure.placement",
     "load_encoder": "measure.encoders",
-    "read_timings": "readers.public",
-    "Stream": "records",
+    "read_timings": "corpora.public",
+    "Stream": "core.records",
 }
 __all__ = [
     "InputError",

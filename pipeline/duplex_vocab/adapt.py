@@ -9,18 +9,17 @@ from filelock import FileLock
 from duplex_vocab.adapting.characters_only import extend_by_characters
 from duplex_vocab.adapting.inputs import LARGE_STORE, AdaptInputs
 from duplex_vocab.adapting.output import publish_training_set
-from duplex_vocab.align.corpus import Aligned, align_source, whisper_for
+from duplex_vocab.align.sources import Aligned, align_source, whisper_for
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.files import find_files
+from duplex_vocab.core.store import Store, content_hash
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.extend import TooFewWords, extend
-from duplex_vocab.files.walk import find_files
-from duplex_vocab.moshi.training_set import Side
-from duplex_vocab.prepare.word_table_file import is_table_file
+from duplex_vocab.measure.table_file import is_table_file
+from duplex_vocab.report.summary import Summary, load_report
 from duplex_vocab.stages import adapt as jobs
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import Store, content_hash
-from duplex_vocab.summary.files import load_report
-from duplex_vocab.summary.schema import Summary
-from duplex_vocab.tally import Tally
-from duplex_vocab.tokenizer.unigram_base import load_unigram
+from duplex_vocab.trainset.training_set import Side
+from duplex_vocab.vocab.unigram import load_unigram
 
 
 def adapt(inputs: AdaptInputs, workers: int) -> Summary:

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from duplex_vocab.config import Config, load_config
-from duplex_vocab.errors import InputError
-from duplex_vocab.publish import check_outputs, publish
-from duplex_vocab.sources.tokenizer_file import reserved_by
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.publish import check_outputs, publish
+from duplex_vocab.core.store import Store
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.model_files import reserved_by
+from duplex_vocab.report.summary import Summary, load_report
 from duplex_vocab.stages import STAGES
 from duplex_vocab.stages.align import align_corpora
 from duplex_vocab.stages.base import add_characters, merge_base
@@ -16,16 +20,11 @@ from duplex_vocab.stages.fetch import chosen_sources, fetch_inputs
 from duplex_vocab.stages.grow import grow_languages
 from duplex_vocab.stages.prepare import prepare_languages
 from duplex_vocab.stages.report import BuildSoFar
-from duplex_vocab.stages.runner import Runner
 from duplex_vocab.stages.score import prune_vocabulary, score_vocabulary
 from duplex_vocab.stages.sized import fill_vocabulary, select_tokens
-from duplex_vocab.store import Store
-from duplex_vocab.summary.files import load_report
-from duplex_vocab.summary.schema import Summary
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.sizing import warn_if_short
-from duplex_vocab.vocab.snapshot import load_facts
+from duplex_vocab.vocab.vocabulary import load_facts
 
 
 class Build:

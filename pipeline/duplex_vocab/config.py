@@ -5,14 +5,13 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat
 
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.tomlfile import find_line, load_versioned_toml, validate_toml
+from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.settings import Settings, find_line, load_versioned_toml, validate_toml
+from duplex_vocab.measure.prepared import TimingSettings
 from duplex_vocab.measure.rule import Filters, Rule
-from duplex_vocab.prepare.prepared import TimingSettings
-from duplex_vocab.prepare.splits import SplitSettings
-from duplex_vocab.settings import Settings
-from duplex_vocab.shipped import shipped_path
+from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import LanguageCode
 from duplex_vocab.vocab.budget import BudgetGoal
 from duplex_vocab.vocab.method import GrowthSettings

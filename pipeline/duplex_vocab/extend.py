@@ -7,34 +7,38 @@ from pathlib import Path
 from typing import Any, Literal
 
 from duplex_vocab.config import Config
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.walk import Paths, as_paths
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import Paths, as_paths
+from duplex_vocab.core.publish import check_outputs, publish
+from duplex_vocab.core.tally import Tally, drop_phrases, log
+from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.cuts import Objective
+from duplex_vocab.measure.language_data import LanguageFiles
+from duplex_vocab.measure.prepared import Prepared, prepare
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.prepare.material import MaterialFiles
-from duplex_vocab.prepare.prepared import Prepared, prepare
-from duplex_vocab.publish import check_outputs, publish
+from duplex_vocab.report.extension import (
+    Extended,
+    extension_run,
+    other_words,
+    summarize_extension,
+    warn_if_script_is_unchecked,
+)
 from duplex_vocab.report.render import write_report
-from duplex_vocab.sources.tokenizer_file import reserved_by
-from duplex_vocab.summary.drift import other_words, warn_if_script_is_unchecked
-from duplex_vocab.summary.extension import Extended, extension_run, summarize_extension
-from duplex_vocab.summary.files import SavedReport
-from duplex_vocab.summary.schema import Summary
-from duplex_vocab.tally import Tally, drop_phrases, log
-from duplex_vocab.text.normalize import is_word
-from duplex_vocab.tokenizer.lost_characters import warn_of_lost_characters
-from duplex_vocab.tokenizer.unigram_base import UnigramBase, load_unigram, write_extended
+from duplex_vocab.report.summary import SavedReport, Summary
+from duplex_vocab.text.words import is_word
 from duplex_vocab.vocab.extension import Extender
+from duplex_vocab.vocab.normalizer import warn_of_lost_characters
 from duplex_vocab.vocab.sizing import warn_if_short
 from duplex_vocab.vocab.token_settings import with_word_files
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram, write_extended
 
 
 class TooFewWords(InputError):
     """There is not enough to hold any words out."""
 
 
-def _prepare(files: MaterialFiles, config: Config) -> Prepared:
+def _prepare(files: LanguageFiles, config: Config) -> Prepared:
     tally = Tally()
     prepared = prepare(
         files.language, files.read(config.rule, tally), config.rule, config.splits, config.timings, tally
@@ -66,7 +70,7 @@ def _as_the_base_spells(prepared: Prepared, base: UnigramBase) -> Prepared:
 
 
 def extend(
-    tokenizer: str, files: MaterialFiles, config: Config, out: Path, check_text: Iterable[str | Path] = ()
+    tokenizer: str, files: LanguageFiles, config: Config, out: Path, check_text: Iterable[str | Path] = ()
 ) -> Summary:
     base, code = load_unigram(tokenizer), files.language.code
     check_outputs([out / "tokenizer", out / "report"], [base.path, *files.timings, *files.text])
@@ -122,4 +126,4 @@ def extend_vocabulary(
         encoding=encoding,
         frame_ms=frame_ms,
     )
-    return extend(str(tokenizer), MaterialFiles.of(language, timings, text), config, Path(out)).as_json()
+    return extend(str(tokenizer), LanguageFiles.of(language, timings, text), config, Path(out)).as_json()

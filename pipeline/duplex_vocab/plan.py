@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from duplex_vocab.build import Build
+from duplex_vocab.core.executor import NotStored
+from duplex_vocab.corpora.fetch import Planned, plan
+from duplex_vocab.corpora.manifest import Source
 from duplex_vocab.report.console import table_lines
-from duplex_vocab.sources.fetch import Planned, plan
-from duplex_vocab.sources.manifest import Source
 from duplex_vocab.stages import STAGES
 from duplex_vocab.stages.fetch import is_at_hand, tokenizer_source
-from duplex_vocab.stages.runner import NotStored
 
 
 def _size(files: list[Planned]) -> str:

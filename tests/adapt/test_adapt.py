@@ -11,16 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
-from duplex_vocab.align.omissions import Omission
+from duplex_vocab.align.voices import Omission
 from duplex_vocab.cli import main
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.moshi import training_set
 from duplex_vocab.moshi.graft import graft
-from duplex_vocab.moshi.trainer_audio import outside_words
 from duplex_vocab.moshi.trainer_config import batch_size, fits_a_gpu
-from duplex_vocab.readers.timings.native import write_jsonl
-from duplex_vocab.records import Stream
-from duplex_vocab.tally import Tally
+from duplex_vocab.trainset import training_set
+from duplex_vocab.trainset.trainer_audio import outside_words
 from support.calls import invented_call, outputs_of, take_a_training_step
 from support.helium import write_helium
 from support.trainer import alignments_of, kept_tokens, main_words

@@ -2,9 +2,9 @@
 
 import soundfile
 
-from duplex_vocab.moshi.given_timings import with_audio
-from duplex_vocab.records import Stream
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.trainset.given_timings import with_audio
 from support.calls import invented_call
 
 

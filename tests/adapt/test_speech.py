@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from duplex_vocab.cli import main
-from duplex_vocab.text.normalize import nfc
+from duplex_vocab.text.words import nfc
 from support.calls import outputs_of, take_a_training_step, write_call
 from support.speech import spoken_clips
 from support.trainer import alignments_of, main_words

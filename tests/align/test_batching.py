@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from whisper import timing
 
 from duplex_vocab.align.attention_heads import SHIPPED_PROFILES
-from duplex_vocab.align.batching import Batcher, frames_that_fit
-from duplex_vocab.align.pieces import Piece
+from duplex_vocab.align.forcing import Batcher, frames_that_fit
 from duplex_vocab.align.precise import PreciseMethod
 from duplex_vocab.align.reference import median_filter
+from duplex_vocab.align.segments import Piece
 from duplex_vocab.align.transcript import Entry, Speller
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.text.languages import resolve_language
 from support.speech import aligner, tune
 

@@ -5,9 +5,9 @@ import pytest
 import soundfile
 
 from duplex_vocab.align.voices import Voices
-from duplex_vocab.readers.audio import decode_audio
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.text.languages import resolve_language
 from support.speech import RATE, aligner, words_of
 from support.two_channels import hear, make_call, sample_turns, words_on

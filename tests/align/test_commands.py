@@ -9,9 +9,9 @@ import torch
 from duplex_vocab.align.loss_limits import find_limit, fit_limit
 from duplex_vocab.align.whisper_files import locate_whisper
 from duplex_vocab.cli import main
-from duplex_vocab.errors import InputError
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.records import Stream
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.read import read_timings
 from support.speech import tune
 
 TINY = ["--model", "openai/whisper-tiny", "--workers", "1"]

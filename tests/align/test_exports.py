@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from praatio import textgrid
 
-from duplex_vocab.align.scoring import score_timings
 from duplex_vocab.cli import main
-from duplex_vocab.errors import InputError
-from duplex_vocab.moshi.trainer_files import LAYOUTS, export_timings
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.readers.timings.native import write_jsonl
-from duplex_vocab.records import Stream
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.corpora.timings.native import write_jsonl
+from duplex_vocab.measure.onset_errors import score_timings
+from duplex_vocab.trainset.trainer_files import LAYOUTS, export_timings
 
 TALK = [
     Stream("talk", "en", [("Oh,", 1.0, 1.0), ('"what', 1.0, 1.0), ("네", 1.5, 1.9)], "Bo", 0.2, 1.0),

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from duplex_vocab.align.linear import Int8Linear, has_fast_int8
-from duplex_vocab.errors import InputError
+from duplex_vocab.align.network import Int8Linear, has_fast_int8
+from duplex_vocab.core.errors import InputError
 from support.speech import aligner
 
 needs_int8 = pytest.mark.skipif(not has_fast_int8(), reason="needs an x86 processor with AVX2")

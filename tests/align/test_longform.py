@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.tally import Tally
 from support.speech import Clip, align_clips, aligner, join, timit_sentences, tune, wordless, words_of
 
 

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duplex_vocab.align.anchors import best_run
-from duplex_vocab.align.band import Band, band_around, median_starts
-from duplex_vocab.align.letters import pool
-from duplex_vocab.align.path import Trellis, best_path
+from duplex_vocab.align.boundaries import Band, band_around, median_starts
+from duplex_vocab.align.longform import best_run
+from duplex_vocab.align.trellis import Trellis, best_path, pool
 
 
 @st.composite

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from whisper.tokenizer import LANGUAGES
 
-from duplex_vocab.align.pieces import join_segments
+from duplex_vocab.align.segments import join_segments
 from duplex_vocab.align.transcript import Speller, split_entries
 from duplex_vocab.align.whisper_files import WHISPER_LANGUAGES, locate_whisper
-from duplex_vocab.records import Segment
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Segment
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import is_word
+from duplex_vocab.text.words import is_word
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from duplex_vocab.align.loss_limits import find_limit
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from support.speech import (
     Clip,

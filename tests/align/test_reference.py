@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from duplex_vocab.readers.read import read_speech
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import load_manifest
+from duplex_vocab.corpora.read import read_speech
 from support.speech import RATE, Clip, align_clips, aligner, join, timit_sentences, words_of
 from support.stock_whisper import load_stock, onsets_between_spaces, stock_alignment
 

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from duplex_vocab.align.characters import UNKNOWN_SONORITY, sonority
-from duplex_vocab.align.scoring import score_timings
-from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.align.transcript import UNKNOWN_SONORITY, Entry, Speller, sonority
 from duplex_vocab.align.whisper_files import locate_whisper
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.measure.onset_errors import score_timings
 from duplex_vocab.text.languages import resolve_language
 from support.espeak import MISSING, espeak_errors, has_espeak
 from support.speech import RATE, Clip, align_clips, aligner, mandarin_clips, words_of

@@ -10,23 +10,24 @@ from functools import partial
 
 import pytest
 
-from duplex_vocab.align import precision, running, slurm
+from duplex_vocab.align import options as precision
+from duplex_vocab.align import running
+from duplex_vocab.align import running as slurm
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.corpus import align_source, is_aligned
 from duplex_vocab.align.loss_limits import Limit, save_limit
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.speech import speech_sources
+from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.sources import align_source, is_aligned, speech_sources
 from duplex_vocab.align.whisper_files import locate_whisper
 from duplex_vocab.config import Config
-from duplex_vocab.errors import InputError
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.sources.read_options import ReadOptions
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.store import Store
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.manifest import ReadOptions
+from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.stages.align import align_corpora
 from duplex_vocab.stages.fetch import Corpus
-from duplex_vocab.stages.runner import Runner
-from duplex_vocab.store import Store
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
 from support.speech import aligner, tune
 
@@ -148,7 +149,7 @@ def test_a_build_submits_one_array_for_all_its_sources_and_models(folder, tmp_pa
         return locate_whisper("openai/whisper-base" if "turbo" in model else TINY.model)
 
     monkeypatch.setattr(running, "run_on_slurm", submit)
-    monkeypatch.setattr("duplex_vocab.align.corpus.locate_whisper", small_for_big)
+    monkeypatch.setattr("duplex_vocab.align.sources.locate_whisper", small_for_big)
     corpora = [Corpus(*source_in(folder / "00.wav", code)) for code in ("en", "fur", "zu", "de")]
     transcribed = replace(corpora[3].source, options=ReadOptions(language="de", transcribe=True))
     corpora[3] = replace(corpora[3], source=transcribed)

@@ -13,20 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.corpus import align_source
-from duplex_vocab.align.omissions import without_words
-from duplex_vocab.align.pieces import Piece
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.speech import speech_sources
-from duplex_vocab.align.streams import unsplice
+from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.segments import Piece, unsplice
+from duplex_vocab.align.sources import align_source, speech_sources
 from duplex_vocab.align.transcribing import Transcriber, is_loop
-from duplex_vocab.align.voices import gather_speech
-from duplex_vocab.sources.manifest import load_manifest
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.store import Store
-from duplex_vocab.tally import Tally
+from duplex_vocab.align.voices import gather_speech, without_words
+from duplex_vocab.core.store import Store
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.manifest import ReadOptions, load_manifest
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import strip_punctuation
+from duplex_vocab.text.words import strip_punctuation
 from support.speech import RATE, aligner, tune
 from support.stock_whisper import load_stock
 from support.two_channels import hear, make_call, sample_turns, words_on

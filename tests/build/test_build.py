@@ -7,8 +7,8 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 
 from duplex_vocab import build_vocabulary, measure_timings
+from duplex_vocab.measure.splits import SplitSettings, split_names
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.prepare.splits import SplitSettings, split_names
 from support.exported import check_export, table_of, vocabulary_of
 from support.toy import files_of, run, run_apart, toy_lines, toy_streams, write_project, write_timings
 

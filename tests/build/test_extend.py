@@ -5,7 +5,7 @@ from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer
 
 from duplex_vocab import InputError, extend_vocabulary, measure_timings
-from duplex_vocab.shipped import shipped_path
+from duplex_vocab.core.process import shipped_path
 from support.exported import table_of, vocabulary_of
 from support.helium import generated_sentences, write_helium
 from support.toy import donor_json, run, run_apart, toy_lines, toy_streams, write_timings

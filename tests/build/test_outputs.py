@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import duplex_vocab
-from duplex_vocab import InputError, publish
+from duplex_vocab import InputError
+from duplex_vocab.core import publish
 from support.toy import command, files_of, run, toy_streams, write_project, write_timings
 
 

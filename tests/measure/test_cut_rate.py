@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duplex_vocab import measure_timings
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import HuggingFaceEncoder, SentencePieceEncoder, load_encoder
 from duplex_vocab.measure.placement import TokenizedWord, place, tokenize_stream
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.records import Stream
-from duplex_vocab.summary.measured import measure_streams
-from duplex_vocab.text.normalize import is_word, nfc, strip_punctuation
-from duplex_vocab.tokenizer.huggingface import tokenizer_json
+from duplex_vocab.report.measured import measure_streams
+from duplex_vocab.text.words import is_word, nfc, strip_punctuation
+from duplex_vocab.vocab.tokenizer_files import tokenizer_json
 from support.helium import helium_bytes
 from support.toy import donor_json, run, toy_streams, write_timings
 from support.vocabularies import small_vocabulary

@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from duplex_vocab.measure.fitting import fit_frames, shift_frames
-from duplex_vocab.measure.moves import Moves
+from duplex_vocab.measure.placement import Moves
 
 
 def keeps_every_token(frames, tokens, end, chunk):

@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.tokenizer.spiece import ModelProto
+from duplex_vocab.vocab.tokenizer_files import ModelProto
 from support.helium import write_helium
 
 WORDS = ["það", "the", "a", "(so)"]

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from duplex_vocab.cli import main
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.moshi.donor import pursue
 from duplex_vocab.moshi.graft import graft
 

@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from sentencepiece import SentencePieceProcessor
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Stream
+from duplex_vocab.measure.placement import text_stream
 from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MIMI_NAME, MOSHI_7B
 from duplex_vocab.moshi.graft import graft
 from duplex_vocab.moshi.rows import spelling_blends
-from duplex_vocab.moshi.streams import text_stream
 from duplex_vocab.moshi.tensors import TensorFile
-from duplex_vocab.records import Stream
-from duplex_vocab.tokenizer.folder import write_tokenizer
-from duplex_vocab.tokenizer.spiece import ModelProto
-from duplex_vocab.tokenizer.unigram_base import load_unigram, write_extended
+from duplex_vocab.vocab.tokenizer_files import ModelProto, write_tokenizer
+from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token
 from support.helium import helium_bytes, write_helium
 from support.moshi import checkpoint_info, loaders, write_moshi

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from duplex_vocab.cli import main
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.moshi.script_head import script_head, write_head
 
 

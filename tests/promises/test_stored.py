@@ -9,23 +9,14 @@ import pytest
 from duplex_vocab import extend_vocabulary, load_encoder, measure_timings, read_report, read_timings
 from duplex_vocab.align.loss_limits import read_limits
 from duplex_vocab.config import load_config
-from duplex_vocab.sources.manifest import load_manifest
-from support.surface import printed
+from duplex_vocab.corpora.manifest import load_manifest
+from support.surface import holds, printed
 
 JOBS = ["build", "extend"]
 
 
 def content(path):
     return json.loads(path.read_bytes())
-
-
-def holds(today, stored):
-    """Whether all that was stored is there. New keys may stand beside it."""
-    if isinstance(stored, dict):
-        return all(key in today and holds(today[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(today) == len(stored) and all(map(holds, today, stored))
-    return today == stored
 
 
 @pytest.mark.parametrize("name", ["ko.jsonl", "ko.parquet"])

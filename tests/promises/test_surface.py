@@ -1,13 +1,9 @@
 """A program written against the release keeps working."""
 
-from duplex_vocab.sources.formats import is_format
-from duplex_vocab.sources.manifest import _Manifest
+from duplex_vocab.corpora.formats import is_format
+from duplex_vocab.corpora.manifest import _Manifest
 from support import surface
-
-
-def lost(released, today):
-    assert released
-    return sorted(set(released) - set(today))
+from support.surface import lost
 
 
 def test_every_command_flag_and_choice_is_there(released):

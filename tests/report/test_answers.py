@@ -4,16 +4,15 @@ import pytest
 
 from duplex_vocab import extend_vocabulary, measure_timings, read_report
 from duplex_vocab.cli import _parser
-from duplex_vocab.measure.moves import Moves
-from duplex_vocab.moshi.proof import Proof, TrainingFacts
-from duplex_vocab.prepare.guard import HELD_OUT_IN_TEXT
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
+from duplex_vocab.measure.placement import Moves
+from duplex_vocab.measure.splitting import HELD_OUT_IN_TEXT
 from duplex_vocab.report.advice import next_steps
 from duplex_vocab.report.answers import answers
 from duplex_vocab.report.as_text import summary_lines
 from duplex_vocab.report.render import write_report
-from duplex_vocab.summary.files import SavedReport, load_report
-from duplex_vocab.summary.schema import Summary
+from duplex_vocab.report.summary import SavedReport, Summary, load_report
+from duplex_vocab.trainset.proof import Proof, TrainingFacts
 from support.reports import csv_rows, hebrew_streams, rendered, saved_figures
 from support.toy import run, write_timings
 

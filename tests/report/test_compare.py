@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from duplex_vocab import measure_timings
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
 from duplex_vocab.report.comparison import compare_tokenizers
 from support.toy import run, write_timings
 

@@ -6,7 +6,7 @@ import pytest
 
 from duplex_vocab import build_vocabulary
 from duplex_vocab.config import Config, load_config
-from duplex_vocab.sources.manifest import load_manifest
+from duplex_vocab.corpora.manifest import load_manifest
 from support.toy import run
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from duplex_vocab.core.store import Store
 from duplex_vocab.measure.encoders import load_encoder
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.prepare.prepared import Prepared
-from duplex_vocab.store import Store
 from support.reports import saved_figures
 
 ROOT = Path(__file__).parent.parent.parent

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
 from duplex_vocab.report.document import rate, shown
 from duplex_vocab.report.explore import read_report
-from duplex_vocab.summary.schema import STAND_IN_WARNING
+from duplex_vocab.report.summary import STAND_IN_WARNING
 from support.reports import HOSTILE, csv_rows, rendered, saved_figures, with_text
 from support.toy import files_of, run
 

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 import yaml
 
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
 from support.moshi import loaders
 from support.trainer import alignments_of, text_chunks
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from duplex_vocab.align.scoring import match_words
-from duplex_vocab.readers.audio import resample
+from duplex_vocab.corpora.audio import resample
+from duplex_vocab.measure.onset_errors import match_words
 from duplex_vocab.text.languages import resolve_language
 from support.speech import RATE, Clip, align_clips, join, words_of
 

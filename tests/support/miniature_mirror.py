@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 
-from duplex_vocab.readers.read import ReadOptions, read_speech
-from duplex_vocab.sources.fetch import fetch_hub_file
+from duplex_vocab.corpora.fetch import fetch_hub_file
+from duplex_vocab.corpora.read import ReadOptions, read_speech
 from support.corpus_samples import audio_bytes, parquet, tarball, write
 
 SUBTITLES = "url/object.pouta.csc.fi/OPUS-OpenSubtitles/v2024/mono"

@@ -5,11 +5,11 @@ import random
 from pathlib import Path
 from typing import NamedTuple
 
-from duplex_vocab.readers.read import ReadOptions, read_timings
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.read import ReadOptions, read_timings
 from support.corpus_samples import write
 
-CASES = Path(__file__).parents[1] / "readers/cases"
+CASES = Path(__file__).parents[1] / "corpora/cases"
 RUSSIAN = "мы вчера долго гуляли по старому городу и говорили обо всём"
 
 

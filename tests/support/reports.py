@@ -4,9 +4,9 @@ import csv
 import json
 import random
 
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
 from duplex_vocab.report.render import write_pages
-from duplex_vocab.summary.files import load_report
+from duplex_vocab.report.summary import load_report
 from support.toy import write_project, write_timings
 
 HOSTILE = [

@@ -7,14 +7,13 @@ import numpy as np
 import soundfile
 
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.options import AlignSettings
 from duplex_vocab.align.whisper_files import locate_whisper
-from duplex_vocab.readers.audio import decode_audio
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.tally import Tally
-from duplex_vocab.text.breaks import split_words
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import is_word, nfc
+from duplex_vocab.text.words import is_word, nfc, split_words
 
 RATE = 16_000
 COMMON_VOICE = "mirror/github/omnilingo/rsample-100-cv-corpus-6.1-2020-12-11"

@@ -5,7 +5,7 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
 from duplex_vocab.cli import main
-from duplex_vocab.tokenizer.folder import write_tokenizer
+from duplex_vocab.vocab.tokenizer_files import write_tokenizer
 from support.moshi import write_moshi
 from support.vocabularies import small_vocabulary
 

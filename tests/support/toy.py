@@ -10,7 +10,7 @@ from itertools import accumulate
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from duplex_vocab.cli import main
-from duplex_vocab.records import Stream
+from duplex_vocab.core.records import Stream
 from support.helium import generated_sentences, write_helium
 
 SYLLABLES = {

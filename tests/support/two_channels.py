@@ -6,13 +6,12 @@ from functools import cache
 import numpy as np
 import soundfile
 
-from duplex_vocab.readers.read import read_speech
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.shipped import shipped_path
-from duplex_vocab.sources.fetch import fetch
-from duplex_vocab.sources.manifest import load_manifest
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.manifest import ReadOptions, load_manifest
+from duplex_vocab.corpora.read import read_speech
 from duplex_vocab.text.languages import resolve_language
 from support.speech import RATE, Clip
 

@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.text.breaks import split_runs, split_words
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.text.characters import standard_characters
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.normalize import strip_punctuation
-from duplex_vocab.text.standard import standard_characters
+from duplex_vocab.text.words import split_runs, split_words, strip_punctuation
 
 
 @pytest.mark.parametrize(

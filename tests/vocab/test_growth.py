@@ -4,35 +4,37 @@ from functools import cache
 import numpy as np
 import pytest
 
+from duplex_vocab.core.records import Stream, TextLine
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.cuts import Cuts
+from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.prepared import TimingSettings, prepare
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.prepare.material import Material
-from duplex_vocab.prepare.prepared import TimingSettings, prepare
-from duplex_vocab.prepare.splits import SplitSettings
-from duplex_vocab.records import Stream, TextLine
-from duplex_vocab.tally import Tally
+from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.characters import character_tokens
 from duplex_vocab.vocab.costs import expected_cuts
 from duplex_vocab.vocab.em import log_probabilities, training_text
-from duplex_vocab.vocab.growth import pieces_of
-from duplex_vocab.vocab.lattice import Trial
+from duplex_vocab.vocab.growth import pieces_of, rank_words, with_headroom
+from duplex_vocab.vocab.lattice import Trial, Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
 from duplex_vocab.vocab.pruning import PruneSettings
+from duplex_vocab.vocab.recipe import rank_subwords
 from duplex_vocab.vocab.repair import PruningInput, prune
 from duplex_vocab.vocab.scores import Goal, live_scores, live_trie, score_tokens
-from duplex_vocab.vocab.subwords import rank_subwords
-from duplex_vocab.vocab.targets import with_headroom
-from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import Token
-from duplex_vocab.vocab.words import rank_words
 from support.toy import toy_streams
 
 
 def prepared_of(code, streams=(), counts=()):
     lines = [TextLine(word, count, is_word_count=True) for word, count in dict(counts).items()]
     return prepare(
-        resolve_language(code), Material(streams, lines), Rule(), SplitSettings(), TimingSettings(), Tally()
+        resolve_language(code),
+        LanguageData(streams, lines),
+        Rule(),
+        SplitSettings(),
+        TimingSettings(),
+        Tally(),
     )
 
 
@@ -193,7 +195,12 @@ def test_a_word_that_opens_a_run_is_a_candidate_behind_its_space():
     lines = [TextLine(f"ฉันกินข้าว{number}") for number in range(100)]
     evidence = GrowthSettings().evidence(
         prepare(
-            resolve_language("th"), Material(lines=lines), Rule(), SplitSettings(), TimingSettings(), Tally()
+            resolve_language("th"),
+            LanguageData(lines=lines),
+            Rule(),
+            SplitSettings(),
+            TimingSettings(),
+            Tally(),
         )
     )
     assert {"▁ฉัน", "กิน"} <= set(evidence.forms)

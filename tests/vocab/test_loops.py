@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 
 from duplex_vocab.vocab.em import TrainingText, expected_counts
-from duplex_vocab.vocab.lattice import Segmentation, occurrences
+from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, occurrences
 from duplex_vocab.vocab.picker import Picker, Problem
 from duplex_vocab.vocab.spans import find_spans
-from duplex_vocab.vocab.trie import NONE, Texts, Trie
 
 ALPHABET = "abé한"
 WORDS = st.lists(st.text(ALPHABET, min_size=1, max_size=7), min_size=1, max_size=8, unique=True)

@@ -5,15 +5,14 @@ from collections import Counter
 
 import pytest
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.base import donor_strings, merge, read_base_model, read_donor, stand_in_model
 from duplex_vocab.vocab.blocks import block_of
 from duplex_vocab.vocab.budget import spread_budget
 from duplex_vocab.vocab.characters import character_tokens, rare_characters
-from duplex_vocab.vocab.growth import Attempt, Growth, with_characters
+from duplex_vocab.vocab.growth import Attempt, Growth, TargetSettings, with_characters
 from duplex_vocab.vocab.pruning import PruneSettings, pruning_rule
-from duplex_vocab.vocab.targets import TargetSettings
 from duplex_vocab.vocab.vocabulary import CONTROL_TOKENS, Token
 from support.helium import AWKWARD_PIECES, write_helium
 

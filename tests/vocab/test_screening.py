@@ -5,11 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.vocab.holders import HolderIndex
-from duplex_vocab.vocab.review import tokens_to_review
-from duplex_vocab.vocab.screening import Screen
+from duplex_vocab.vocab.screening import HolderIndex, Screen, tokens_to_review
 from duplex_vocab.vocab.token_settings import TokenSettings, with_word_files
 from duplex_vocab.vocab.vocabulary import Token
 

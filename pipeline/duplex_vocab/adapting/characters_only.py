@@ -6,19 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from duplex_vocab.config import Config
-from duplex_vocab.prepare.material import MaterialFiles
+from duplex_vocab.core.tally import log
+from duplex_vocab.measure.language_data import LanguageFiles
+from duplex_vocab.report.assemble import assemble
+from duplex_vocab.report.extension import extension_facts, extension_run
 from duplex_vocab.report.render import write_report
-from duplex_vocab.summary.assemble import assemble
-from duplex_vocab.summary.extension import extension_facts, extension_run
-from duplex_vocab.summary.files import SavedReport
-from duplex_vocab.tally import log
+from duplex_vocab.report.summary import SavedReport
 from duplex_vocab.text.languages import Language
-from duplex_vocab.text.normalize import WORD_START
-from duplex_vocab.tokenizer.unigram_base import UnigramBase, load_unigram, write_extended
-from duplex_vocab.vocab.characters import character_tokens
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.vocab.characters import character_tokens, reserved_tokens, with_reserved_scores
 from duplex_vocab.vocab.pruning import is_cjk_word_start
-from duplex_vocab.vocab.reserved import reserved_tokens, with_reserved_scores
 from duplex_vocab.vocab.scores import rounded
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token
 
 
@@ -42,7 +41,7 @@ def required_tokens(
 
 
 def extend_by_characters(
-    tokenizer: str, files: MaterialFiles, config: Config, words: Iterable[str], out: Path
+    tokenizer: str, files: LanguageFiles, config: Config, words: Iterable[str], out: Path
 ) -> None:
     """Write tokenizer/ and report/, as `extend` does. Nothing is held out, so the report has no cut rate."""
     base, language = load_unigram(tokenizer), files.language

@@ -7,24 +7,23 @@ from pathlib import Path, PurePosixPath
 
 from duplex_vocab.adapting.characters_only import required_tokens
 from duplex_vocab.align.running import require_aligner
-from duplex_vocab.align.speech import speech_sources
+from duplex_vocab.align.sources import speech_sources
 from duplex_vocab.config import Config
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.walk import find_files
-from duplex_vocab.moshi.alignments import Chunks
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import find_files
+from duplex_vocab.core.publish import check_outputs
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_seconds
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.manifest import ReadOptions, Source
+from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.moshi.checkpoint import open_checkpoint
 from duplex_vocab.moshi.graft import codec_files, refuse_stand_in
-from duplex_vocab.moshi.speakers import FRAME_MS
-from duplex_vocab.moshi.trainer_audio import BYTES_PER_SECOND, audio_header, linkable_seconds
-from duplex_vocab.moshi.training_set import TrainingSettings
-from duplex_vocab.prepare.material import MaterialFiles
-from duplex_vocab.publish import check_outputs
-from duplex_vocab.readers.audio import AUDIO_SUFFIXES, audio_seconds
-from duplex_vocab.sources.fetch import Fetched
-from duplex_vocab.sources.manifest import Source
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.tokenizer.unigram_base import load_unigram
+from duplex_vocab.trainset.alignments import Chunks
+from duplex_vocab.trainset.speakers import FRAME_MS
+from duplex_vocab.trainset.trainer_audio import BYTES_PER_SECOND, audio_header, linkable_seconds
+from duplex_vocab.trainset.training_set import TrainingSettings
 from duplex_vocab.vocab.sizing import room_left
+from duplex_vocab.vocab.unigram import load_unigram
 
 _OUTPUTS = (
     "timings.jsonl",
@@ -45,7 +44,7 @@ class AdaptInputs:
     recordings: Path
     speech_options: ReadOptions
     # The user's own timings and text, if any.
-    material: MaterialFiles
+    material: LanguageFiles
     check_text: list[Path]
     # One of the two.
     checkpoint: str | None

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from duplex_vocab.adapting.inputs import LARGE_STORE, AdaptInputs
+from duplex_vocab.core.publish import copy_file, publish
+from duplex_vocab.core.store import read_json, write_json
+from duplex_vocab.core.tally import log
 from duplex_vocab.moshi.graft import TOKENIZER_NAME
-from duplex_vocab.moshi.training_set import Side, SideAudio, data_path
-from duplex_vocab.publish import copy_file, publish
-from duplex_vocab.store import read_json, write_json
-from duplex_vocab.tally import log
+from duplex_vocab.trainset.training_set import Side, SideAudio, data_path
 
 
 def publish_training_set(

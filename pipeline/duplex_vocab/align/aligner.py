@@ -9,26 +9,29 @@ import numpy as np
 import torch
 
 from duplex_vocab.align.attention_heads import SHIPPED_PROFILES, Profile, find_profile, opening
-from duplex_vocab.align.batching import GPU_LANES, Batcher, out_of_memory
-from duplex_vocab.align.linear import has_fast_int8
+from duplex_vocab.align.forcing import GPU_LANES, Batcher, out_of_memory
 from duplex_vocab.align.longform import divide, group_units
-from duplex_vocab.align.network import Whisper
-from duplex_vocab.align.omissions import Omission, Seconds, without_words
-from duplex_vocab.align.pieces import SAMPLE_RATE, WINDOW_FRAMES, Piece, count_words
+from duplex_vocab.align.network import Whisper, has_fast_int8
+from duplex_vocab.align.options import AlignSettings, resolve_precision
 from duplex_vocab.align.precise import PreciseMethod
-from duplex_vocab.align.precision import resolve_precision
 from duplex_vocab.align.reference import ReferenceMethod
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.streams import Provenance, piece_streams
+from duplex_vocab.align.segments import (
+    SAMPLE_RATE,
+    WINDOW_FRAMES,
+    Piece,
+    Provenance,
+    count_words,
+    piece_streams,
+)
 from duplex_vocab.align.tracks import Cutter
 from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.align.transcript import Entry, Speller, split_entries
-from duplex_vocab.align.voices import PAD_MS, Voices
+from duplex_vocab.align.voices import PAD_MS, Omission, Seconds, Voices, without_words
 from duplex_vocab.align.whisper_files import WhisperFiles
-from duplex_vocab.errors import InputError
-from duplex_vocab.records import Recording, Samples, Stream
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Recording, Samples, Stream
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.manifest import ReadOptions
 from duplex_vocab.text.languages import Language, resolve_language
 
 # Pieces wait until this much audio is at hand, and are then sorted into batches by length.

@@ -11,15 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from duplex_vocab.align.acoustics import describe_sound
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
-from duplex_vocab.align.letters import letter_trellis, log_attention, path_surprise, pool
 from duplex_vocab.align.network import Heard, Whisper
-from duplex_vocab.align.path import best_path
-from duplex_vocab.align.pieces import SAMPLE_RATE, Piece
+from duplex_vocab.align.segments import SAMPLE_RATE, Piece
 from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.align.trellis import (
+    best_path,
+    describe_sound,
+    letter_trellis,
+    log_attention,
+    path_surprise,
+    pool,
+)
 from duplex_vocab.align.whisper_files import Head
-from duplex_vocab.records import Samples
+from duplex_vocab.core.records import Samples
 
 _OPENING_TOKENS = 150
 _HEADS_AT_ONCE = 80

@@ -7,16 +7,15 @@ from functools import cache
 
 import numpy as np
 
-from duplex_vocab.align.anchors import Follower
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
-from duplex_vocab.align.longform import ends_sentence, fill_times, group_units
+from duplex_vocab.align.longform import Follower, ends_sentence, fill_times, group_units
 from duplex_vocab.align.network import Heard
-from duplex_vocab.align.pieces import FRAME_SAMPLES, SAMPLE_RATE, Span, segment_span
 from duplex_vocab.align.precise import PreciseMethod
+from duplex_vocab.align.segments import FRAME_SAMPLES, SAMPLE_RATE, Span, segment_span
 from duplex_vocab.align.transcript import split_entries
 from duplex_vocab.align.voices import Voices, gather_speech, splice
-from duplex_vocab.records import Samples, Segment
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Samples, Segment
+from duplex_vocab.core.tally import Tally
 
 # A channel may hold a cue if it has this share of the most speech that any has there: "yeah" is short.
 _LEAST_SHARE = 0.2

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.textfile import read_whole
-from duplex_vocab.records import Stream
-from duplex_vocab.store import write_json
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import read_whole
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.store import write_json
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("loss_limits.json")

@@ -7,15 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from duplex_vocab.align.acoustics import describe_sound
 from duplex_vocab.align.attention_heads import Profile
 from duplex_vocab.align.boundaries import BoundaryEvidence, place_words
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
-from duplex_vocab.align.letters import letter_trellis, log_attention, path_surprise, pool
 from duplex_vocab.align.network import Whisper
-from duplex_vocab.align.path import best_path
-from duplex_vocab.align.pieces import Piece, Timed, Times
+from duplex_vocab.align.segments import Piece, Timed, Times
 from duplex_vocab.align.transcript import Entry, Letters, Speller
+from duplex_vocab.align.trellis import (
+    best_path,
+    describe_sound,
+    letter_trellis,
+    log_attention,
+    path_surprise,
+    pool,
+)
 
 _SHORTEST_PAUSE_SECONDS = 0.15
 # In a language that a model knows poorly, right and wrong transcripts have much the same loss, but attention

@@ -13,17 +13,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.align.omissions import Omission
-from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.voices import Omission
 from duplex_vocab.align.whisper_files import WhisperFiles
-from duplex_vocab.readers.audio import audio_seconds
-from duplex_vocab.readers.read import read_source
-from duplex_vocab.readers.timings.native import write_parquet
-from duplex_vocab.records import Recording
-from duplex_vocab.sources.fetch import Fetched
-from duplex_vocab.sources.manifest import Source
-from duplex_vocab.store import digest, file_sha256, read_json, write_json
-from duplex_vocab.tally import QuietTally, Tally
+from duplex_vocab.core.records import Recording
+from duplex_vocab.core.store import digest, file_sha256, read_json, write_json
+from duplex_vocab.core.tally import QuietTally, Tally
+from duplex_vocab.corpora.audio import audio_seconds
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.manifest import Source
+from duplex_vocab.corpora.read import read_source
+from duplex_vocab.corpora.timings.native import write_parquet
 from duplex_vocab.text.languages import Language, resolve_language
 
 if TYPE_CHECKING:

@@ -5,16 +5,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from duplex_vocab.align.channels import ChannelChooser
-from duplex_vocab.align.pieces import SAMPLE_RATE, Piece, count_words, join_segments, segment_span
 from duplex_vocab.align.precise import PreciseMethod
-from duplex_vocab.align.streams import Provenance
+from duplex_vocab.align.segments import (
+    SAMPLE_RATE,
+    Piece,
+    Provenance,
+    count_words,
+    join_segments,
+    segment_span,
+)
 from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.align.transcript import Entry, split_entries
 from duplex_vocab.align.voices import Voices, splice
-from duplex_vocab.readers.cleaning import Cleaner
-from duplex_vocab.records import Recording, Segment
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Recording, Segment
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.cleaning import Cleaner
+from duplex_vocab.corpora.manifest import ReadOptions
 
 # A cue's own speech often runs a little past its times.
 _CUE_SLACK = round(0.4 * SAMPLE_RATE)

@@ -13,14 +13,13 @@ from torch import Tensor
 from whisper.decoding import DecodingOptions, DecodingResult, DecodingTask, Inference, LogitFilter
 from whisper.tokenizer import Tokenizer
 
-from duplex_vocab.align.batching import Batcher
-from duplex_vocab.align.forcing import spectrogram
+from duplex_vocab.align.forcing import Batcher, spectrogram
 from duplex_vocab.align.network import Heard, Past, Whisper
-from duplex_vocab.align.pieces import SAMPLE_RATE, WINDOW_FRAMES, Piece, Span
+from duplex_vocab.align.segments import SAMPLE_RATE, WINDOW_FRAMES, Piece, Span
 from duplex_vocab.align.voices import Voices, gather_speech, longest_pause, splice
 from duplex_vocab.align.whisper_files import WhisperFiles
-from duplex_vocab.records import Samples
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Samples
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.languages import Language
 
 _POSITIONS, _MOST_TOKENS = 448, 420

@@ -1,15 +1,15 @@
 """Where there is speech on each channel of a recording, by Silero VAD."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import sliding_window_view
 
-from duplex_vocab.align.pieces import SAMPLE_RATE, Span
-from duplex_vocab.records import Samples
+from duplex_vocab.align.segments import SAMPLE_RATE, Span
+from duplex_vocab.core.records import Samples
 
 # Silero gives one probability for this many samples.
 _STEP = 512
@@ -136,3 +136,34 @@ def longest_pause(stretches: Sequence[Span], among: Sequence[int]) -> int:
 
 def splice(samples: Samples, stretches: Sequence[Span]) -> Samples:
     return np.concatenate([samples[start:end] for start, end in stretches])
+
+
+# Speech that has no words in the timings, whatever the cause. A trainer must not hear it.
+
+
+# In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
+_NEAR, _SHORTEST = 0.3, 0.3
+
+Seconds = tuple[float, float]
+
+
+class Omission(NamedTuple):
+    audio: str
+    # From 1; None for mono and for a mix.
+    channel: int | None
+    start_s: float
+    end_s: float
+
+
+def without_words(speech: Sequence[Seconds], words: Sequence[Seconds]) -> Iterator[Seconds]:
+    """The parts of `speech`, which is in order, that lie near no word."""
+    waiting = sorted(words, reverse=True)
+    covered = 0.0
+    for start, end in speech:
+        while (start := max(start, covered)) < end:
+            stop = min(end, waiting[-1][0] - _NEAR) if waiting else end
+            if stop - start >= _SHORTEST:
+                yield round(start, 3), round(stop, 3)
+            if stop == end:
+                break
+            covered = max(covered, stop, waiting.pop()[1] + _NEAR)

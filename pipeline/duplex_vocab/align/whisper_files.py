@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.checksums import checksum
-from duplex_vocab.sources.fetch import Unavailable, fetch_hub_file
-from duplex_vocab.store import digest
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.store import checksum, digest
+from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
 from duplex_vocab.text.languages import Language
 
 Head = tuple[int, int]  # decoder layer, head

@@ -2,24 +2,22 @@
 
 import argparse
 import errno
-import importlib
 import logging
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
-from types import ModuleType
 
-from duplex_vocab.cli import commands
-from duplex_vocab.errors import InputError
-from duplex_vocab.process import set_up_process
+from duplex_vocab.cli import aligning, building, checkpoints, measuring, training
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.process import set_up_process
 
 _LARGEST_NUMBER = 10**9
-
-
-def command_modules() -> dict[str, ModuleType]:
-    names = (found.name for found in pkgutil.iter_modules(commands.__path__))
-    return {name.replace("_", "-"): importlib.import_module(f"{commands.__name__}.{name}") for name in names}
+# Each command's name, with the function that adds its arguments and the one that runs it.
+COMMANDS = {
+    name: functions
+    for module in (aligning, building, checkpoints, measuring, training)
+    for name, functions in module.COMMANDS.items()
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,12 +26,10 @@ def _parser() -> argparse.ArgumentParser:
         description="Build and measure the text vocabulary of a full-duplex speech model.",
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in command_modules().items():
-        command = subparsers.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, (add_arguments, run) in sorted(COMMANDS.items()):
+        command = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        add_arguments(command)
+        command.set_defaults(run=run)
     return parser
 
 

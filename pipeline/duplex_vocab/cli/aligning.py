@@ -1,17 +1,17 @@
-"""What the commands that align share: their options, and running the aligner on SPEECH."""
+"""The commands that run Whisper."""
 
 import argparse
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.cli.reading import add_reading_arguments, reading_options
-from duplex_vocab.errors import InputError
-from duplex_vocab.tally import drop_phrases, log
+from duplex_vocab.cli.options import add_reading_arguments, reading_options
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import drop_phrases, log
 
 if TYPE_CHECKING:
-    from duplex_vocab.align.corpus import Aligned
-    from duplex_vocab.align.settings import AlignSettings
+    from duplex_vocab.align.options import AlignSettings
+    from duplex_vocab.align.sources import Aligned
 
 
 def add_aligning_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +67,7 @@ def workers(arguments: argparse.Namespace) -> int:
 
 def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSettings":
     """`fixed` are the keys that the command sets itself."""
-    from duplex_vocab.align.settings import AlignSettings
+    from duplex_vocab.align.options import AlignSettings
     from duplex_vocab.text.languages import resolve_language
 
     if arguments.workers is not None and arguments.workers < 1:
@@ -93,11 +93,10 @@ def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSetting
 
 def align_speech(arguments: argparse.Namespace, settings: "AlignSettings") -> "list[Aligned]":
     """Align each source of SPEECH, and say what was left out. Raises if nothing could be aligned."""
-    from duplex_vocab.align.corpus import align_source, plan_parts, whisper_for
     from duplex_vocab.align.running import finish, require_aligner
-    from duplex_vocab.align.speech import speech_sources
-    from duplex_vocab.publish import check_outputs
-    from duplex_vocab.store import Store
+    from duplex_vocab.align.sources import align_source, plan_parts, speech_sources, whisper_for
+    from duplex_vocab.core.publish import check_outputs
+    from duplex_vocab.core.store import Store
     from duplex_vocab.text.languages import resolve_language
 
     require_aligner()  # before Whisper is downloaded
@@ -126,3 +125,88 @@ def align_speech(arguments: argparse.Namespace, settings: "AlignSettings") -> "l
                 log.warning("%s", warning)
         raise InputError("No word could be aligned", "Check the audio and its transcripts.", arguments.speech)
     return results
+
+
+# Names that promise a format or a compression that is not written here.
+_OTHER_SUFFIXES = ".csv .tsv .ctm .stm .srt .vtt .textgrid .eaf .xlsx .wav .xz .bz2 .zst .zip"
+
+
+def align_arguments(parser: argparse.ArgumentParser) -> None:
+    add_aligning_arguments(parser)
+    parser.add_argument(
+        "--transcribe",
+        action="store_true",
+        help="have Whisper write the words of each recording or channel that has no transcript",
+    )
+    parser.add_argument("--limits", metavar="FILE", help="loss limits written by `calibrate`")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="FILE", help="the timings: FILE.jsonl or FILE.parquet"
+    )
+
+
+def run_align(arguments: argparse.Namespace) -> None:
+    """Find when each word is said, with a transcript or without."""
+    from collections import Counter
+
+    from duplex_vocab.core.publish import output_file
+    from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
+
+    if arguments.out.suffix.lower() in _OTHER_SUFFIXES.split():
+        mend = "Name a .jsonl, .jsonl.gz or .parquet file. `duplex-vocab convert` makes other formats of it."
+        raise InputError(f"align does not write {arguments.out.suffix} files", mend, arguments.out)
+    results = align_speech(arguments, align_settings(arguments))
+    for warning in dict.fromkeys(warning for aligned in results for warning in aligned.warnings):
+        log.warning("%s", warning)
+    write = write_parquet if arguments.out.suffix.lower() == ".parquet" else write_jsonl
+    with output_file(arguments.out) as staged:
+        write(staged, (stream for aligned in results for stream in aligned.streams()))
+    counts = sum((Counter(aligned.counts) for aligned in results), Counter[str]())
+    print(f"Wrote {counts['words']:,} words in {counts['streams']:,} streams to {arguments.out}")
+    if transcribed := counts["transcribed_words"]:
+        print(f"Whisper transcribed {transcribed:,} of the words, so they hold its errors.")
+    if over := counts["streams_over_the_loss_limit"]:
+        print(f"{over:,} of the streams are over their loss limit, and will not count in the cut rate.")
+
+
+_STEADY_PIECES = 200
+
+
+def calibrate_arguments(parser: argparse.ArgumentParser) -> None:
+    add_aligning_arguments(parser)
+    parser.add_argument(
+        "--percentile", type=float, default=95, help="the share of correct pieces to keep (default: 95)"
+    )
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="FILE.json", help="the file of limits to write or add to"
+    )
+
+
+def run_calibrate(arguments: argparse.Namespace) -> None:
+    """Find the loss limit of a model, method and language, from speech with correct transcripts."""
+    from duplex_vocab.align.loss_limits import fit_limit, read_limits, save_limit
+
+    if not 50 <= arguments.percentile < 100:
+        raise InputError(f"--percentile is {arguments.percentile:g}", "Give a number from 50 to under 100.")
+    if arguments.out.is_file():
+        read_limits(arguments.out)  # refuse another kind of file before the work, not after it
+    results = align_speech(arguments, align_settings(arguments))
+    for warning in dict.fromkeys(warning for aligned in results for warning in aligned.warnings):
+        if "`duplex-vocab calibrate`" not in warning:
+            log.warning("%s", warning)
+    limit = fit_limit((stream for aligned in results for stream in aligned.streams()), arguments.percentile)
+    limit.corpus = arguments.speech.absolute().name
+    save_limit(arguments.out, limit)
+    if (limit.pieces or 0) < _STEADY_PIECES:
+        log.warning(
+            "A limit from only %d pieces is rough; %d make a steady one.", limit.pieces, _STEADY_PIECES
+        )
+    print(
+        f"Loss limit {limit.loss_limit} (median {limit.median}, {limit.pieces:,} pieces) for {limit.model}, "
+        f"{limit.method}, {limit.language}, written to {arguments.out}"
+    )
+
+
+COMMANDS = {
+    "align": (align_arguments, run_align),
+    "calibrate": (calibrate_arguments, run_calibrate),
+}

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from duplex_vocab import config
-from duplex_vocab.errors import InputError
-from duplex_vocab.prepare.word_table_file import is_table_file
-from duplex_vocab.settings import Settings
-from duplex_vocab.sources import manifest
-from duplex_vocab.sources.formats import FORMATS
-from duplex_vocab.store import atomic_file
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.settings import Settings
+from duplex_vocab.core.store import atomic_file
+from duplex_vocab.corpora import manifest
+from duplex_vocab.corpora.formats import FORMATS
+from duplex_vocab.measure.table_file import is_table_file
 from duplex_vocab.text.languages import Language
 
 # Shown for the keys that are unset by default, as TOML has no empty value.

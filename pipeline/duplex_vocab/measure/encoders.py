@@ -13,12 +13,26 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by, stated_beside
 from duplex_vocab.measure.cuts import CutCounter, unit_offsets
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.sources.tokenizer_file import locate_tokenizer, reserved_by, stated_beside
-from duplex_vocab.text.bytelevel import decode_byte_level
-from duplex_vocab.text.normalize import WORD_START
+from duplex_vocab.text.words import WORD_START
+
+# The printable alphabet in which byte-level BPE vocabularies spell their bytes.
+
+
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+_TO_LATIN_1 = {256 + index: byte for index, byte in enumerate(_OTHERS)}
+
+
+def decode_byte_level(token: str) -> bytes:
+    try:
+        return token.translate(_TO_LATIN_1).encode("latin-1")
+    except UnicodeEncodeError:  # added tokens are plain text
+        return token.encode()
+
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _BATCH_CHARACTERS = 200_000

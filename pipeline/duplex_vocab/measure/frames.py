@@ -7,13 +7,12 @@ from struct import pack
 
 import numpy as np
 
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import Rule, is_over_loss_limit
 from duplex_vocab.measure.word_table import COLUMNS, ENDLESS, Array, Numbering, Status, WordTable
-from duplex_vocab.records import Stream
-from duplex_vocab.tally import Tally
-from duplex_vocab.text.breaks import is_unspaced_stream
-from duplex_vocab.text.normalize import is_word, nfc, strip_punctuation
 from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.words import is_unspaced_stream, is_word, nfc, strip_punctuation
 
 # Streams are converted many at a time: numpy is slow on short ones, and a whole corpus is large.
 _BATCH_WORDS = 200_000

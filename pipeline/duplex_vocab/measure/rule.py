@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from duplex_vocab.records import Stream
-from duplex_vocab.settings import Settings
-from duplex_vocab.tally import Tally
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.settings import Settings
+from duplex_vocab.core.tally import Tally
 
 Encoding = Literal["running", "per_word"]
 NO_RUNNING_TEXT = (

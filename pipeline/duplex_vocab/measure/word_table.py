@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from duplex_vocab.text.normalize import strip_punctuation
+from duplex_vocab.text.words import strip_punctuation
 
 Array = npt.NDArray[Any]
 

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.moshi.rows import Blend
 from duplex_vocab.moshi.tensors import RowMatrix, TensorFile
-from duplex_vocab.text.normalize import nfc
-from duplex_vocab.tokenizer.model_files import model_file, read_object
+from duplex_vocab.text.words import nfc
+from duplex_vocab.vocab.tokenizer_files import model_file, read_object
 from duplex_vocab.vocab.vocabulary import Token
 
 _EMBEDDING_NAMES = ("shared.weight", "embed_tokens.weight", "wte.weight", "word_embeddings.weight")

@@ -6,7 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from duplex_vocab.errors import InputError, require_extra
+from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.publish import output_folder
+from duplex_vocab.core.store import write_json
+from duplex_vocab.core.tally import log
 from duplex_vocab.moshi.checkpoint import (
     EMBEDDINGS,
     HEAD,
@@ -16,17 +19,13 @@ from duplex_vocab.moshi.checkpoint import (
     check_output,
     check_same_ids,
     open_checkpoint,
+    predicts_user_stream,
+    without_user_stream,
 )
 from duplex_vocab.moshi.rows import Blend, grown_rows, spelling_blends
 from duplex_vocab.moshi.tensors import RowMatrix, Tensor, write_tensors
-from duplex_vocab.moshi.user_stream import predicts_user_stream, without_user_stream
-from duplex_vocab.publish import output_folder
-from duplex_vocab.store import write_json
-from duplex_vocab.tally import log
-from duplex_vocab.tokenizer.huggingface import Json
-from duplex_vocab.tokenizer.model_files import model_file
-from duplex_vocab.tokenizer.spiece import filled_model
-from duplex_vocab.tokenizer.unigram_base import UnigramBase, load_unigram
+from duplex_vocab.vocab.tokenizer_files import Json, filled_model, model_file
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 from duplex_vocab.vocab.vocabulary import Vocabulary
 
 TOKENIZER_NAME = "tokenizer.model"

@@ -8,8 +8,8 @@ import numpy.typing as npt
 from sentencepiece import SentencePieceProcessor
 
 from duplex_vocab.moshi.tensors import Floats, RowMatrix
-from duplex_vocab.text.normalize import WORD_START
-from duplex_vocab.tokenizer.spiece import ModelProto
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.vocab.tokenizer_files import ModelProto
 
 _CHUNK_ROWS = 256
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.publish import output_folder
+from duplex_vocab.core.store import write_json
 from duplex_vocab.moshi.checkpoint import HEAD, check_output, check_same_ids, open_checkpoint
 from duplex_vocab.moshi.tensors import write_tensors
-from duplex_vocab.publish import output_folder
-from duplex_vocab.store import write_json
-from duplex_vocab.tokenizer.unigram_base import UnigramBase, load_unigram
 from duplex_vocab.vocab.blocks import BLOCKS
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 
 FORMAT_VERSION = 1
 MAPS_NAME, ROWS_NAME = "head.json", "head.safetensors"

@@ -13,8 +13,8 @@ import numpy as np
 import numpy.typing as npt
 from tqdm import tqdm
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.store import atomic_file
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.store import atomic_file
 
 Floats = npt.NDArray[np.float32]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from duplex_vocab.report import wording
 from duplex_vocab.report.document import rate
 from duplex_vocab.report.loss import LITTLE_GAIN, NOT_YET, by_timing, loss_of, verdict
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.summary import LanguageFigures, Summary
 
 _BUILD = "duplex-vocab build CONFIG"
 _MOST_OF_THE_GAIN = 0.9

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator
 
-from duplex_vocab.moshi.proof import Proof
 from duplex_vocab.report import wording
 from duplex_vocab.report.advice import next_steps
 from duplex_vocab.report.as_html import render
 from duplex_vocab.report.document import Answer, Block, Code, Figure, Text, cell_text, counted, rate, shown
-from duplex_vocab.report.loss import (
-    GOOD,
-    NEARLY,
-    NOT_YET,
-    Loss,
-    by_timing,
-    drawn_losses,
-    loss_of,
-    verdict,
-)
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.loss import GOOD, NEARLY, NOT_YET, Loss, by_timing, drawn_losses, loss_of, verdict
+from duplex_vocab.report.summary import LanguageFigures, Summary
+from duplex_vocab.trainset.proof import Proof
 
 _BAR_WIDTH = 50
 

@@ -9,7 +9,7 @@ from duplex_vocab.report.cautions import notices
 from duplex_vocab.report.console import table_lines
 from duplex_vocab.report.document import Code, Text, rate, shown
 from duplex_vocab.report.loss import loss_of, rate_before, verdict
-from duplex_vocab.summary.schema import Summary
+from duplex_vocab.report.summary import Summary
 
 WIDTH = 100
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from duplex_vocab.prepare.guard import HELD_OUT_IN_TEXT
+from duplex_vocab.measure.splitting import HELD_OUT_IN_TEXT
 from duplex_vocab.report import wording
 from duplex_vocab.report.document import Notice, counted, rate
 from duplex_vocab.report.loss import by_timing
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.summary import LanguageFigures, Summary
 
 _MUCH_LEFT_OUT = 0.2
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.walk import Paths, as_paths
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import Paths, as_paths
+from duplex_vocab.core.tally import Tally, log
+from duplex_vocab.corpora.read import ReadOptions
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.prepare.collect import collect_files
-from duplex_vocab.prepare.word_table_file import is_table_file
-from duplex_vocab.readers.read import ReadOptions
+from duplex_vocab.measure.splitting import collect_files
+from duplex_vocab.measure.table_file import is_table_file
 from duplex_vocab.report.console import table_lines
 from duplex_vocab.report.document import Column, cell_text, shown
 from duplex_vocab.report.grid import AnyTokenizer
+from duplex_vocab.report.measured import measure_collected
 from duplex_vocab.report.wording import RATE_COLUMNS
-from duplex_vocab.summary.measured import measure_collected
-from duplex_vocab.tally import Tally, log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,7 +80,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """The comparison as a matplotlib figure."""
-        from duplex_vocab.report.comparison_plot import plot_comparison
+        from duplex_vocab.report.plots import plot_comparison
 
         return plot_comparison({code: _labelled(results) for code, results in self.by_language().items()})
 

@@ -20,8 +20,8 @@ from duplex_vocab.report.document import (
     Text,
     counted,
 )
+from duplex_vocab.report.summary import SourceTerms, Summary
 from duplex_vocab.report.wording import spaced
-from duplex_vocab.summary.schema import SourceTerms, Summary
 
 
 def size_blocks(summary: Summary) -> Iterator[Block]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from wcwidth import wcswidth
 
-from duplex_vocab.summary.schema import STAND_IN_WARNING
-from duplex_vocab.tally import drop_phrases
+from duplex_vocab.core.tally import drop_phrases
+from duplex_vocab.report.summary import STAND_IN_WARNING
 
 
 def percent(rate: float | None) -> str:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from duplex_vocab.report.console import percent
 from duplex_vocab.report.grid import visible
-from duplex_vocab.summary.schema import LANGUAGE_CODE
+from duplex_vocab.report.summary import LANGUAGE_CODE
 
 Tone = Literal["plain", "good", "caution", "danger"]
 # "word" is text from a corpus, "tokens" a list of pieces, and "serial" a number without separators.

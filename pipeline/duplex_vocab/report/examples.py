@@ -6,7 +6,7 @@ from typing import Any
 
 from duplex_vocab.report.as_html import render, runs_right_to_left
 from duplex_vocab.report.document import Column, Figure, Table
-from duplex_vocab.summary.details import Example
+from duplex_vocab.report.summary import Example
 
 _COLUMNS = (
     Column("example", "Example", "serial"),

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.errors import InputError, require_extra
+from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.report.as_csv import table_records
 from duplex_vocab.report.as_html import render
 from duplex_vocab.report.as_markdown import blocks_markdown
 from duplex_vocab.report.render import banner, report_pages
-from duplex_vocab.summary.files import load_report
+from duplex_vocab.report.summary import load_report
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.tokenizer.vocab_tsv import unescape
+from duplex_vocab.vocab.tokenizer_files import unescape
 
 if TYPE_CHECKING:
     from pandas import DataFrame

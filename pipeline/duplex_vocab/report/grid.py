@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wcwidth import wcswidth
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import Encoder, load_encoder
-from duplex_vocab.measure.placement import EPAD, Mode
+from duplex_vocab.measure.placement import EPAD, Mode, TextStream, text_stream
 from duplex_vocab.measure.rule import Encoding
-from duplex_vocab.moshi.streams import TextStream, text_stream
-from duplex_vocab.records import Stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +106,7 @@ class Grid:
 
     def plot(self) -> "Figure":
         """The grid as a matplotlib figure."""
-        from duplex_vocab.report.grid_plot import plot_grid
+        from duplex_vocab.report.plots import plot_grid
 
         return plot_grid(self)
 

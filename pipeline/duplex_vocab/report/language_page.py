@@ -25,9 +25,8 @@ from duplex_vocab.report.examples import examples_figure
 from duplex_vocab.report.loss import loss_of, rate_before, verdict
 from duplex_vocab.report.placing import held_out_costs
 from duplex_vocab.report.review import review_section
+from duplex_vocab.report.summary import LanguageDetails, LanguageFigures, Summary, When
 from duplex_vocab.report.wording import RATE_COLUMNS, spaced
-from duplex_vocab.summary.details import LanguageDetails, When
-from duplex_vocab.summary.schema import LanguageFigures, Summary
 
 _FEW_GROUPS = 5
 _COUNT_COLUMNS = (

@@ -4,7 +4,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from duplex_vocab.report.document import Badge
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.summary import LanguageFigures, Summary
 
 GOOD, NEARLY, NOT_YET = Badge("good enough", "good"), Badge("nearly", "caution"), Badge("not yet", "danger")
 NO_VERDICT = Badge("estimate only")

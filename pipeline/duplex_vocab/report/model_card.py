@@ -11,8 +11,8 @@ from duplex_vocab.report.composition import sources_table
 from duplex_vocab.report.document import Block, Code, Items, Notice, Page, Section, Text
 from duplex_vocab.report.overview import description
 from duplex_vocab.report.placing import placing_sections
+from duplex_vocab.report.summary import IN_THE_CREDIT, NOT_STATED, SourceTerms, Summary
 from duplex_vocab.report.tables import changed_table, languages_table, results_table, verdicts_table
-from duplex_vocab.summary.schema import IN_THE_CREDIT, NOT_STATED, SourceTerms, Summary
 
 _USE = """from transformers import AutoTokenizer
 

@@ -31,9 +31,8 @@ from duplex_vocab.report.loss import loss_of
 from duplex_vocab.report.placing import placing_sections
 from duplex_vocab.report.review import review_overview
 from duplex_vocab.report.size_curve import size_sections
+from duplex_vocab.report.summary import LanguageDetails, Summary
 from duplex_vocab.report.tables import changed_table, languages_table, results_table, verdicts_table
-from duplex_vocab.summary.details import LanguageDetails
-from duplex_vocab.summary.schema import Summary
 
 _UNFOLDED_ROWS = 12
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import add
 
-from duplex_vocab.measure.moves import Moves
+from duplex_vocab.measure.placement import Moves
 from duplex_vocab.report.document import Column, Items, Section, Table, Text
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.summary import LanguageFigures, Summary
 
 _TITLE = "What it costs to lose no token"
 _COLUMNS = (

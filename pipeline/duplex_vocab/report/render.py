@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from duplex_vocab.core.store import atomic_file
 from duplex_vocab.report.as_csv import records_csv, table_records
 from duplex_vocab.report.as_html import report_html
 from duplex_vocab.report.as_markdown import page_markdown
@@ -10,9 +11,7 @@ from duplex_vocab.report.document import Page
 from duplex_vocab.report.language_page import language_page
 from duplex_vocab.report.model_card import model_card
 from duplex_vocab.report.overview import overview_page
-from duplex_vocab.store import atomic_file
-from duplex_vocab.summary.files import SavedReport
-from duplex_vocab.summary.schema import STAND_IN_WARNING, Summary
+from duplex_vocab.report.summary import STAND_IN_WARNING, SavedReport, Summary
 
 
 def banner(summary: Summary) -> str:

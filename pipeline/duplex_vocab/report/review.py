@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from duplex_vocab.report.document import Block, Column, Link, Section, Table, Text
-from duplex_vocab.summary.details import LanguageDetails
-from duplex_vocab.summary.schema import Summary
+from duplex_vocab.report.summary import LanguageDetails, Summary
 
 _TITLE = "Tokens to review"
 _KINDS = {

@@ -7,7 +7,7 @@ from statistics import mean
 from duplex_vocab.report.charts import size_chart
 from duplex_vocab.report.document import Badge, Column, Figure, Section, Table, Text
 from duplex_vocab.report.loss import by_timing, group_name
-from duplex_vocab.summary.schema import SizeCurve, Summary
+from duplex_vocab.report.summary import SizeCurve, Summary
 
 # A row of Moshi 7B's text embedding and of its head (4,096 each), and of the depth transformer's embedding.
 PARAMETERS_A_TOKEN = 2 * 4096 + 1024

@@ -7,8 +7,8 @@ from typing import Any
 from duplex_vocab.report import wording
 from duplex_vocab.report.document import Column, Link, Table
 from duplex_vocab.report.loss import Loss, by_timing, loss_of, rate_before, verdict
+from duplex_vocab.report.summary import Summary
 from duplex_vocab.report.wording import RATE_COLUMNS
-from duplex_vocab.summary.schema import Summary
 
 _NAMES = (Column("name", "Language"), Column("language", "Code"), Column("timing", "Timings"))
 

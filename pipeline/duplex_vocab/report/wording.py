@@ -1,7 +1,7 @@
 """What the names in summary.json mean, for a reader who has only the report."""
 
 from duplex_vocab.report.document import Badge, Column
-from duplex_vocab.summary.schema import LanguageFigures, Summary
+from duplex_vocab.report.summary import LanguageFigures, Summary
 
 _NAMED = 12
 # A cut rate is never shown without the other two.

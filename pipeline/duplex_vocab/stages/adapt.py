@@ -10,36 +10,28 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from duplex_vocab.adapting.inputs import AdaptInputs
-from duplex_vocab.align.corpus import Aligned
-from duplex_vocab.align.omissions import Omission
-from duplex_vocab.files.checksums import checksum
-from duplex_vocab.files.walk import find_files
-from duplex_vocab.moshi.alignments import trainer_encoder
-from duplex_vocab.moshi.checkpoint import open_checkpoint
-from duplex_vocab.moshi.given_timings import with_audio
+from duplex_vocab.align.sources import Aligned
+from duplex_vocab.align.voices import Omission
+from duplex_vocab.core.executor import Job
+from duplex_vocab.core.files import find_files
+from duplex_vocab.core.records import Stream
+from duplex_vocab.core.store import Store, checksum, content_hash, read_json, write_json
+from duplex_vocab.core.tally import QuietTally, Tally
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.manifest import ReadOptions
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.corpora.timings.native import write_jsonl
+from duplex_vocab.measure.language_data import timed_data
+from duplex_vocab.moshi.checkpoint import open_checkpoint, predicts_user_stream
 from duplex_vocab.moshi.graft import codec_files, graft
-from duplex_vocab.moshi.proof import TrainingFacts
-from duplex_vocab.moshi.trainer_audio import convert_audio, linkable_seconds
 from duplex_vocab.moshi.trainer_config import batch_size, fits_a_gpu, trainer_yaml
-from duplex_vocab.moshi.training_set import (
-    Side,
-    SideAudio,
-    TrainingSetWriter,
-    file_stems,
-)
-from duplex_vocab.moshi.user_stream import predicts_user_stream
-from duplex_vocab.prepare.material import timed_material
-from duplex_vocab.readers.read import read_timings
-from duplex_vocab.readers.timings.native import write_jsonl
-from duplex_vocab.records import Stream
 from duplex_vocab.report.render import write_report
-from duplex_vocab.sources.fetch import Fetched
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.stages.runner import Job
-from duplex_vocab.store import Store, content_hash, read_json, write_json
-from duplex_vocab.summary.files import SavedReport, load_report
-from duplex_vocab.summary.schema import AlignerUsed
-from duplex_vocab.tally import QuietTally, Tally
+from duplex_vocab.report.summary import AlignerUsed, SavedReport, load_report
+from duplex_vocab.trainset.alignments import trainer_encoder
+from duplex_vocab.trainset.given_timings import with_audio
+from duplex_vocab.trainset.proof import TrainingFacts
+from duplex_vocab.trainset.trainer_audio import convert_audio, linkable_seconds
+from duplex_vocab.trainset.training_set import Side, SideAudio, TrainingSetWriter, file_stems
 
 TIMINGS, OTHER_TIMINGS = "timings.jsonl", "timings-without-audio.jsonl"
 AS_WRITTEN = ReadOptions(as_written=True)
@@ -78,7 +70,7 @@ def given_job(inputs: AdaptInputs) -> Job:
     files, audio, rule = inputs.material, inputs.audio, inputs.config.rule
 
     def write(folder: Path, tally: Tally) -> dict[str, Any]:
-        streams = timed_material(files.timings, files.timing_options, rule, tally).streams
+        streams = timed_data(files.timings, files.timing_options, rule, tally).streams
         paths = {name: file.path for name, file in audio.items()}
         write_jsonl(every := folder / "all.jsonl", with_audio(streams, paths, tally))
         write_jsonl(folder / TIMINGS, (each for each in streams_of(every) if "audio" in each.extra))

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from duplex_vocab.align.corpus import align_source, is_aligned, plan_parts
 from duplex_vocab.align.running import finish
+from duplex_vocab.align.sources import align_source, is_aligned, plan_parts
 from duplex_vocab.config import Config
+from duplex_vocab.core.executor import NotStored, Runner
+from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.stages.fetch import Corpus
-from duplex_vocab.stages.runner import NotStored, Runner
-from duplex_vocab.tally import Tally, log
 
 
 def align_corpora(corpora: list[Corpus], config: Config, runner: Runner, tally: Tally) -> list[Corpus]:

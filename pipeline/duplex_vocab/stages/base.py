@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import content_hash, digest
 from duplex_vocab.stages.fetch import Inputs
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import content_hash, digest
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.tokenizer.unigram_base import UnigramBase
 from duplex_vocab.vocab.base import (
     donor_strings,
     is_built_here,
@@ -18,11 +17,10 @@ from duplex_vocab.vocab.base import (
     read_donor,
     stand_in_model,
 )
-from duplex_vocab.vocab.characters import character_tokens, spelling_characters
-from duplex_vocab.vocab.reserved import reserved_tokens
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens, save_snapshot
+from duplex_vocab.vocab.characters import character_tokens, reserved_tokens, spelling_characters
 from duplex_vocab.vocab.token_settings import TokenSettings
-from duplex_vocab.vocab.vocabulary import Token, Vocabulary
+from duplex_vocab.vocab.unigram import UnigramBase
+from duplex_vocab.vocab.vocabulary import Token, Vocabulary, load_facts, load_tokens, save_snapshot
 
 
 def _start_from(earlier: UnigramBase, folder: Path) -> list[Token]:

@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import content_hash
 from duplex_vocab.stages.base import load_earlier
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import content_hash
-from duplex_vocab.tokenizer.folder import write_tokenizer
 from duplex_vocab.vocab.blocks import order_by_blocks
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens
+from duplex_vocab.vocab.tokenizer_files import write_tokenizer
+from duplex_vocab.vocab.vocabulary import load_facts, load_tokens
 
 
 def _write(base: Path, pruned: Path, folder: Path) -> None:

@@ -8,12 +8,11 @@ from typing import Any
 from tqdm import tqdm
 
 from duplex_vocab.config import Config, find_file
-from duplex_vocab.errors import InputError
-from duplex_vocab.sources.fetch import Fetched, Unavailable, fetch, plan
-from duplex_vocab.sources.manifest import FileEntry, Origin, Source, load_manifest
-from duplex_vocab.sources.read_options import ReadOptions
-from duplex_vocab.tally import Tally, log
-from duplex_vocab.tokenizer.unigram_base import UnigramBase, load_unigram
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally, log
+from duplex_vocab.corpora.fetch import Fetched, Unavailable, fetch, plan
+from duplex_vocab.corpora.manifest import FileEntry, Origin, ReadOptions, Source, load_manifest
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 
 
 @dataclass(frozen=True)

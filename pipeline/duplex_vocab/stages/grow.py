@@ -6,18 +6,17 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from duplex_vocab.config import Config
-from duplex_vocab.prepare.prepared import Prepared
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import Store, content_hash, read_json, write_json
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import Store, content_hash, read_json, write_json
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.budget import spread_budget
 from duplex_vocab.vocab.characters import character_tokens, spelling_characters
 from duplex_vocab.vocab.growth import Growth, pieces_of
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
 from duplex_vocab.vocab.scores import live_trie
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens, save_snapshot
-from duplex_vocab.vocab.trie import Trie
-from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
 
 def load_growth(folder: Path, code: str) -> Growth:

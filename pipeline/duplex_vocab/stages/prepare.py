@@ -8,19 +8,19 @@ from itertools import chain
 from pathlib import Path
 
 from duplex_vocab.config import Config
-from duplex_vocab.errors import InputError
-from duplex_vocab.prepare.estimate import shipped_fit
-from duplex_vocab.prepare.material import Material
-from duplex_vocab.prepare.prepared import prepare
-from duplex_vocab.prepare.splitting import split_material
-from duplex_vocab.prepare.word_table_file import TableFile, read_table_file
-from duplex_vocab.readers.read import read_source, read_timings, read_transcripts
-from duplex_vocab.records import Stream, TextLine
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.records import Stream, TextLine
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.read import read_source, read_timings, read_transcripts
+from duplex_vocab.measure.estimate import shipped_fit
+from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.prepared import prepare
+from duplex_vocab.measure.splitting import split_material
+from duplex_vocab.measure.table_file import TableFile, read_table_file
 from duplex_vocab.stages.fetch import Corpus
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.tally import Tally
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.vocab.snapshot import load_facts
+from duplex_vocab.vocab.vocabulary import load_facts
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _tables(corpus: Corpus, config: Config, tally: Tally) -> Iterator[TableFile]
 
 def _write_language(code: str, corpora: list[Corpus], config: Config, folder: Path) -> None:
     tally = Tally()
-    material = Material(
+    material = LanguageData(
         chain.from_iterable(_streams(corpus, config, tally) for corpus in corpora),
         chain.from_iterable(_lines(corpus, config, tally) for corpus in corpora),
         chain.from_iterable(_tables(corpus, config, tally) for corpus in corpora),
@@ -66,7 +66,7 @@ def _write_language(code: str, corpora: list[Corpus], config: Config, folder: Pa
 def _write_reference(corpus: Corpus, config: Config, folder: Path) -> None:
     tally = Tally()
     material, language = (
-        Material(_streams(corpus, config, tally)),
+        LanguageData(_streams(corpus, config, tally)),
         resolve_language(str(corpus.source.language)),
     )
     [splits] = split_material(material, language, config.rule, config.splits, tally).values()

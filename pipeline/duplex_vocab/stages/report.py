@@ -6,29 +6,39 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.align.corpus import whisper_for
+from duplex_vocab.align.sources import whisper_for
 from duplex_vocab.config import Config
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import content_hash, file_sha256, read_json, write_json
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.estimate import shipped_fit
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.prepare.estimate import shipped_fit
-from duplex_vocab.prepare.prepared import Prepared
+from duplex_vocab.report.assemble import (
+    LanguageRun,
+    assemble,
+    file_source,
+    grown_tokens,
+    language_details,
+    language_figures,
+)
 from duplex_vocab.report.render import write_report
+from duplex_vocab.report.summary import (
+    LanguageDetails,
+    LanguageFigures,
+    RunFacts,
+    SavedReport,
+    SourceTerms,
+    Summary,
+    VocabularyFacts,
+)
 from duplex_vocab.stages.fetch import Corpus, Inputs
 from duplex_vocab.stages.grow import load_growth
 from duplex_vocab.stages.prepare import Languages
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import content_hash, file_sha256, read_json, write_json
-from duplex_vocab.summary.assemble import assemble, file_source, grown_tokens
-from duplex_vocab.summary.details import LanguageDetails
-from duplex_vocab.summary.figures import LanguageRun, language_figures
-from duplex_vocab.summary.files import SavedReport
-from duplex_vocab.summary.illustrations import language_details
-from duplex_vocab.summary.schema import LanguageFigures, RunFacts, SourceTerms, Summary, VocabularyFacts
 from duplex_vocab.vocab.growth import Growth, pieces_of
-from duplex_vocab.vocab.lattice_encoder import LatticeEncoder
+from duplex_vocab.vocab.lattice import LatticeEncoder
 from duplex_vocab.vocab.scores import live_scores, live_trie
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens
-from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens
 
 
 @cache

@@ -4,19 +4,25 @@ from functools import partial
 from pathlib import Path
 
 from duplex_vocab.config import Config
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import content_hash
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.prepare.prepared import Prepared
 from duplex_vocab.stages.grow import load_growth
-from duplex_vocab.stages.runner import Job, Runner
 from duplex_vocab.stages.sized import load_texts
-from duplex_vocab.store import content_hash
 from duplex_vocab.text.languages import Language
 from duplex_vocab.vocab.em import pooled_text, training_text
-from duplex_vocab.vocab.new_scores import score_new_tokens
 from duplex_vocab.vocab.pruning import scripts_with_text
 from duplex_vocab.vocab.repair import PruningInput, prune
-from duplex_vocab.vocab.scores import Goal, live_scores, live_trie, score_tokens, with_scores
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens, save_snapshot
+from duplex_vocab.vocab.scores import (
+    Goal,
+    live_scores,
+    live_trie,
+    score_new_tokens,
+    score_tokens,
+    with_scores,
+)
+from duplex_vocab.vocab.vocabulary import load_facts, load_tokens, save_snapshot
 
 
 def _load_speech(prepared: dict[str, Path], grown: Path, config: Config) -> dict[Language, PruningInput]:

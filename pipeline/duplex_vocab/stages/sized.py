@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from duplex_vocab.config import Config
-from duplex_vocab.prepare.prepared import Prepared
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.store import content_hash, read_json, write_json
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.stages.grow import save_growth
-from duplex_vocab.stages.runner import Job, Runner
-from duplex_vocab.store import content_hash, read_json, write_json
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.characters import character_tokens, spelling_characters
 from duplex_vocab.vocab.em import TrainingText, training_text
@@ -17,8 +17,7 @@ from duplex_vocab.vocab.pruning import asked_for, is_cjk_word_start, scripts_wit
 from duplex_vocab.vocab.scores import Goal, live_scores, live_trie
 from duplex_vocab.vocab.size_curve import measure_sizes
 from duplex_vocab.vocab.sizing import fill, room_left
-from duplex_vocab.vocab.snapshot import load_facts, load_tokens, save_snapshot
-from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
 
 def _scripts(prepared: dict[str, Path], config: Config) -> list[str]:

@@ -1,17 +1,33 @@
 """BCP 47 codes, reduced to what shapes a vocabulary: the language and its script."""
 
 import difflib
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import regex
 from pydantic import AfterValidator
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.text.cldr import cldr_table, default_scripts
-from duplex_vocab.text.scripts import UNSPACED_SCRIPTS, is_known_script
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.text.scripts import UNSPACED_SCRIPTS, is_known_script, letter_pattern
+
+# The table generated from Unicode CLDR by `make cldr`.
+
+
+@cache
+def cldr_table() -> dict[str, Any]:
+    return dict(json.loads(Path(__file__).with_name("cldr.json").read_bytes()))
+
+
+@cache
+def default_scripts() -> dict[str, str]:
+    """Each language's usual script, as an ISO 15924 code."""
+    by_script = cldr_table()["languages_by_script"]
+    return {code: script for script, codes in by_script.items() for code in codes.split()}
+
 
 _TAG = regex.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
 # Writing systems that ISO 15924 names as one and Unicode as several scripts.
@@ -90,3 +106,37 @@ def _canonical_code(code: str) -> str:
 
 # For settings: pydantic reports an unknown code with the key that holds it.
 LanguageCode = Annotated[str, AfterValidator(_canonical_code)]
+
+
+# The second script of a language: English words among its own, or another alphabet.
+
+
+_OTHER_ALPHABET = {"Cyrl": "Latn", "Latn": "Cyrl"}
+# Under this share of the words, a second script is stray names and noise.
+_LEAST_SHARE = 0.02
+
+
+def alphabets(language: Language) -> list[Language]:
+    """The language, and itself in its other alphabet if CLDR has it in both Latin and Cyrillic."""
+    base = language.code.partition("-")[0]
+    if language.script in _OTHER_ALPHABET and all(
+        f"{base}-{script}" in cldr_table()["exemplars"] for script in _OTHER_ALPHABET
+    ):
+        return [language, resolve_language(f"{base}-{_OTHER_ALPHABET[language.script]}")]
+    return [language]
+
+
+def own_scripts(language: Language) -> tuple[str, ...]:
+    """The scripts in which a whole text may be the language's."""
+    return tuple(script for each in alphabets(language) for script in each.unicode_scripts)
+
+
+def written_scripts(language: Language, word_counts: Mapping[str, int]) -> tuple[str, ...]:
+    """The language's scripts, and Latin or its other alphabet where these words really use it."""
+    scripts = language.unicode_scripts
+    for script in sorted({*own_scripts(language), "Latn"} - set(scripts)):
+        has_letter = letter_pattern((script,)).search
+        words = sum(count for word, count in word_counts.items() if has_letter(word))
+        if words > _LEAST_SHARE * sum(word_counts.values()):
+            scripts += (script,)
+    return scripts

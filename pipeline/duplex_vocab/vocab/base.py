@@ -7,12 +7,11 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.textfile import read_lines, read_whole
-from duplex_vocab.text.bytelevel import decode_byte_level
-from duplex_vocab.text.normalize import WORD_START, nfc
-from duplex_vocab.vocab.token_rules import fault_of
-from duplex_vocab.vocab.vocabulary import BYTE_TOKENS, CONTROL_TOKENS, SPECIAL_TOKENS, Token
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import read_lines, read_whole
+from duplex_vocab.measure.encoders import decode_byte_level
+from duplex_vocab.text.words import WORD_START, nfc
+from duplex_vocab.vocab.vocabulary import BYTE_TOKENS, CONTROL_TOKENS, SPECIAL_TOKENS, Token, fault_of
 
 HELIUM_SIZE = 32_000
 _RESERVED_START = [Token(piece, kind="special") for piece in SPECIAL_TOKENS] + [

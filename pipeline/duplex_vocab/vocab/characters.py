@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Mapping
 
 import regex
 
+from duplex_vocab.text.characters import standard_characters
 from duplex_vocab.text.languages import Language
-from duplex_vocab.text.normalize import WORD_START
-from duplex_vocab.text.standard import standard_characters
-from duplex_vocab.vocab.token_rules import can_grow, missing_characters
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.vocab.vocabulary import Token, can_grow, missing_characters
 
 # Text that spells a control or byte token stays text only if all of its characters are tokens,
 # and Kyutai's trainer needs the newline.
@@ -44,3 +44,20 @@ def rare_characters(
             seen[character] += count * word.count(character)
     frequent = (character for character, count in seen.items() if count >= min_count and can_grow(character))
     return sorted(frequent, key=lambda character: (-seen[character], character))
+
+
+# Tokens for the strings that a user reserves, such as `[laughter]`.
+
+
+def reserved_tokens(strings: Iterable[str], known: Container[str]) -> list[Token]:
+    """Each string as it stands after a space and within running text, and the characters to spell it."""
+    pieces = [start + string for string in strings for start in (WORD_START, "")]
+    characters = [piece for piece in missing_characters(pieces, known) if piece not in pieces]
+    return [Token(piece, origin="character") for piece in characters] + [
+        Token(piece, origin="reserved") for piece in pieces if piece not in known
+    ]
+
+
+def with_reserved_scores(tokens: list[Token]) -> list[Token]:
+    """A score of 0 is above every log probability, so no spelling by other tokens beats a reserved one."""
+    return [token._replace(score=0.0) if token.origin == "reserved" else token for token in tokens]

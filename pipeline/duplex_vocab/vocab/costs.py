@@ -3,8 +3,8 @@
 import numpy as np
 
 from duplex_vocab.measure.word_table import Array, Status
-from duplex_vocab.text.normalize import WORD_START, strip_punctuation
-from duplex_vocab.vocab.evidence import Evidence
+from duplex_vocab.text.words import WORD_START, strip_punctuation
+from duplex_vocab.vocab.growth import Evidence
 
 # A word of more tokens costs as much as one of this many, apart from the term in its length.
 MOST_TOKENS = 24

@@ -9,11 +9,10 @@ from numba import njit
 
 from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.text.normalize import leading_punctuation
 from duplex_vocab.text.scripts import is_unspaced_character
-from duplex_vocab.vocab.evidence import Evidence
-from duplex_vocab.vocab.lattice import Segmentation, marked
-from duplex_vocab.vocab.trie import NONE, Texts, Trie, step
+from duplex_vocab.text.words import leading_punctuation
+from duplex_vocab.vocab.growth import Evidence
+from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, marked, step
 
 # The probability of a token that the text does not use, and of a character that is no token.
 LEAST = 1e-10

@@ -6,25 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.prepare.prepared import Prepared
-from duplex_vocab.text.normalize import WORD_START
 from duplex_vocab.text.scripts import letter_pattern
-from duplex_vocab.vocab.characters import character_tokens
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.vocab.characters import character_tokens, reserved_tokens, with_reserved_scores
 from duplex_vocab.vocab.em import training_text
 from duplex_vocab.vocab.growth import Addition, Growth, pieces_of
 from duplex_vocab.vocab.joint import JointPicker, demand_of
-from duplex_vocab.vocab.lattice_encoder import LatticeEncoder
+from duplex_vocab.vocab.lattice import LatticeEncoder, Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
-from duplex_vocab.vocab.new_scores import score_new_tokens
 from duplex_vocab.vocab.pruning import is_cjk_word_start
 from duplex_vocab.vocab.repair import Usage, drop_rare, shortest_repair
-from duplex_vocab.vocab.reserved import reserved_tokens, with_reserved_scores
-from duplex_vocab.vocab.scores import Goal, rounded
+from duplex_vocab.vocab.scores import Goal, rounded, score_new_tokens
 from duplex_vocab.vocab.size_curve import measure_sizes
 from duplex_vocab.vocab.sizing import fill, room_left
-from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import Token
 
 _REFILLS = 3

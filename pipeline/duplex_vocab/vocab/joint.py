@@ -7,16 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from duplex_vocab.measure.word_table import Array, Numbering
-from duplex_vocab.text.normalize import WORD_START
+from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.costs import expected_cuts
-from duplex_vocab.vocab.evidence import Evidence
-from duplex_vocab.vocab.growth import Addition, with_characters
+from duplex_vocab.vocab.growth import LONGEST_WORD, Addition, Evidence, extra_tokens, with_characters
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.picker import Picker, Problem
 from duplex_vocab.vocab.pruning import is_cjk_word_start
 from duplex_vocab.vocab.search import DISCOUNT, TOKEN_COST, SearchSettings
-from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import TokenOrigin
-from duplex_vocab.vocab.words import LONGEST_WORD, extra_tokens
 
 # A word of more tokens is as good as cut, and millions of words make each column dear.
 _MOST_TOKENS = 12

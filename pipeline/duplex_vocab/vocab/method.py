@@ -5,17 +5,15 @@ from typing import Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from duplex_vocab.measure.cuts import Objective
+from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Framing
-from duplex_vocab.prepare.prepared import Prepared
 from duplex_vocab.vocab.characters import rare_characters
-from duplex_vocab.vocab.evidence import Evidence
-from duplex_vocab.vocab.growth import Growth
+from duplex_vocab.vocab.growth import Evidence, Growth, TargetSettings
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.recipe import RecipeSettings, grow_by_recipe
 from duplex_vocab.vocab.screening import Screen
 from duplex_vocab.vocab.search import SearchSettings, grow_by_search
-from duplex_vocab.vocab.targets import TargetSettings
 from duplex_vocab.vocab.token_settings import TokenSettings
-from duplex_vocab.vocab.trie import Trie
 
 
 class GrowthSettings(Framing):

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from duplex_vocab.measure.word_table import Array
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.spans import KNOWN, Spans, find_spans
-from duplex_vocab.vocab.trie import Trie
 
 _BLOCK_BITS = 5
 _FAR = 1000

@@ -7,9 +7,9 @@ import numpy as np
 import regex
 from pydantic import Field
 
-from duplex_vocab.settings import Settings
-from duplex_vocab.text.normalize import WORD_START
+from duplex_vocab.core.settings import Settings
 from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.em import TrainingText
 from duplex_vocab.vocab.vocabulary import Token
 

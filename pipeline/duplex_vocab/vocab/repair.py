@@ -14,10 +14,9 @@ from duplex_vocab.text.languages import Language
 from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
 from duplex_vocab.vocab.em import LEAST, TrainingText
 from duplex_vocab.vocab.growth import Addition, pieces_of
-from duplex_vocab.vocab.lattice import Meter, Segmentation, occurrences
+from duplex_vocab.vocab.lattice import Meter, Segmentation, Trie, occurrences
 from duplex_vocab.vocab.pruning import REMOVING, PruneSettings, pruning_rule
 from duplex_vocab.vocab.scores import Goal, is_live, live_trie, rounded
-from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import Token
 
 _ROUNDS = 6

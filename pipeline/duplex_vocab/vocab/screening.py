@@ -1,16 +1,66 @@
-"""Keeping out of a vocabulary what a lab could not accept: masks, addresses, markup and private words."""
+"""The few added tokens that a person should read before a model is trained on them."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import regex
+from pydantic import BaseModel
 
-from duplex_vocab.measure.word_table import Array, WordTable
-from duplex_vocab.text.normalize import WORD_START, reserved_word_pattern
-from duplex_vocab.vocab.holders import HolderIndex
-from duplex_vocab.vocab.token_rules import can_grow
+from duplex_vocab.measure.word_table import Array, Status, WordTable
+from duplex_vocab.text.words import WORD_START, reserved_word_pattern, strip_punctuation
 from duplex_vocab.vocab.token_settings import TokenSettings
+from duplex_vocab.vocab.vocabulary import Token, can_grow
+
+# Whether a string occurs in only one recording or document, as a name or a private matter does.
+
+
+_SHARED = -1
+# Three code points fit one integer.
+_BITS = 21
+
+
+class HolderIndex:
+    """The places of every three characters in the forms, with the holder of each place."""
+
+    def __init__(
+        self, forms: list[str], row_forms: Array, table: WordTable, sole_holders: Mapping[str, int]
+    ) -> None:
+        of_row = np.array([sole_holders.get(word, _SHARED) for word in table.words], np.int32)[table.word]
+        of_form = np.empty(len(forms), np.int32)
+        of_form[row_forms] = of_row
+        of_form[row_forms[of_form[row_forms] != of_row]] = _SHARED
+        self._text = "\n".join(forms) + "\n"
+        self._holder = np.repeat(of_form, np.fromiter(map(len, forms), np.int64, len(forms)) + 1)
+        codes = np.frombuffer(f"{self._text}\n\n".encode("utf-32-le", "surrogatepass"), np.uint32)
+        keys = (
+            (codes[:-2].astype(np.int64) << 2 * _BITS) | (codes[1:-1].astype(np.int64) << _BITS) | codes[2:]
+        )
+        self._places = np.argsort(keys).astype(np.int32)
+        self._keys, firsts = np.unique(keys[self._places], return_index=True)
+        self._firsts = np.append(firsts, len(keys))
+
+    def is_private(self, piece: str) -> bool:
+        """Whether all words that hold the piece, of two characters or more, have the same sole holder."""
+        codes = [*map(ord, piece), 0]
+        starts = range(max(len(piece) - 2, 1))
+        low = np.array([(codes[at] << 2 * _BITS) | (codes[at + 1] << _BITS) | codes[at + 2] for at in starts])
+        high = low + (1 if len(piece) > 2 else 1 << _BITS)
+        first, end = self._firsts[self._keys.searchsorted([low, high])]
+        rarest = int(np.argmin(end - first))
+        seen = None
+        for place in map(int, self._places[first[rarest] : end[rarest]]):
+            if place >= rarest and self._text.startswith(piece, place - rarest):
+                holder = self._holder[place]
+                if holder == _SHARED or seen not in (None, holder):
+                    return False
+                seen = holder
+        return seen is not None
+
+
+# Keeping out of a vocabulary what a lab could not accept: masks, addresses, markup and private words.
+
 
 # Words that nobody said as they are written. Each alternative begins with a set, which keeps the scan fast.
 _NOT_SPEECH = regex.compile(
@@ -78,3 +128,84 @@ def _matching(pattern: regex.Pattern[str], words: list[str]) -> Array:
     """The indices of the words in which the pattern is found, in one pass."""
     ends = np.cumsum(np.fromiter(map(len, words), np.int64, len(words)) + 1)
     return np.searchsorted(ends, [match.start() for match in pattern.finditer("\n".join(words))], "right")
+
+
+SHOWN = 40
+RARE_USES = 5
+# A word is taken for a name if this share of its uses has a capital, or, in any script, if it fills one
+# recording: this share of its uses, of at least RARE_USES, is in one of at least so many recordings.
+_CAPITAL_SHARE, _ONE_RECORDING_SHARE, _MANY_RECORDINGS = 0.9, 0.7, 5
+
+
+class ReviewList(BaseModel):
+    total: int
+    # The first of them, each with its uses in training.
+    tokens: list[tuple[str, int]]
+
+
+class Review(BaseModel):
+    likely_names: ReviewList
+    rare: ReviewList
+    # Tokens that differ only in case or punctuation stand next to each other.
+    near_duplicates: ReviewList
+
+
+def _listed(tokens: list[Token]) -> ReviewList:
+    return ReviewList(total=len(tokens), tokens=[(token.piece, token.uses) for token in tokens[:SHOWN]])
+
+
+def _by_use(tokens: Iterable[Token]) -> list[Token]:
+    return sorted(tokens, key=lambda token: (-token.uses, token.piece))
+
+
+def _bare(piece: str) -> str:
+    return strip_punctuation(piece.removeprefix(WORD_START))
+
+
+def _capitalized_words(training: WordTable) -> set[str]:
+    totals = np.bincount(training.word, training.count, len(training.words)).tolist()
+    in_any_case: Counter[str] = Counter()
+    capitalized: Counter[str] = Counter()
+    for word, count in zip(training.stripped_words, totals, strict=True):
+        in_any_case[word.lower()] += count
+        if word.istitle() and len(word) > 2:
+            capitalized[word] += count
+    return {
+        word for word, count in capitalized.items() if count >= _CAPITAL_SHARE * in_any_case[word.lower()]
+    }
+
+
+def _words_that_fill_a_recording(training: WordTable) -> set[str]:
+    timed = training.status != Status.UNTIMED
+    if len(np.unique(training.group[timed])) < _MANY_RECORDINGS:
+        return set()
+    keys = (training.word[timed].astype(np.int64) << 32) + training.group[timed]
+    pairs, pair = np.unique(keys, return_inverse=True)
+    counts, word = np.bincount(pair, training.count[timed]), pairs >> 32
+    totals = np.bincount(training.word, training.count)[word]
+    filling = word[(counts >= _ONE_RECORDING_SHARE * totals) & (totals >= RARE_USES)]
+    return {training.stripped_words[each] for each in filling.tolist()}
+
+
+def tokens_to_review(tokens: list[Token], training: WordTable) -> Review:
+    """Of one language's added words and subwords, given the words that it trained on."""
+    tokens = _by_use(token for token in tokens if len(token.piece.removeprefix(WORD_START)) > 1)
+    capitalized, filling = _capitalized_words(training), _words_that_fill_a_recording(training)
+    # Where names have capitals, a small word that fills a recording is only a speaker's habit.
+    names = capitalized | {word for word in filling if not (capitalized and word.islower())}
+    likely = [token for token in tokens if _bare(token.piece) in names]
+    variants = defaultdict(list)
+    for token in tokens:
+        if bare := _bare(token.piece):
+            variants[token.piece.startswith(WORD_START), bare.casefold()].append(token)
+    return Review(
+        likely_names=_listed(sorted(likely, key=lambda token: _bare(token.piece) not in filling)),
+        # The longest first: they are the likeliest to be a word of one speaker.
+        rare=_listed(
+            sorted(
+                (token for token in tokens if token.uses < RARE_USES),
+                key=lambda token: (token.uses, -len(token.piece)),
+            )
+        ),
+        near_duplicates=_listed([token for group in variants.values() if len(group) > 1 for token in group]),
+    )

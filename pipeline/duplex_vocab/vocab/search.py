@@ -3,23 +3,23 @@
 import numpy as np
 from pydantic import Field
 
-from duplex_vocab.settings import Settings
+from duplex_vocab.core.settings import Settings
 from duplex_vocab.vocab.costs import expected_cuts
-from duplex_vocab.vocab.evidence import Evidence
 from duplex_vocab.vocab.growth import (
     Addition,
     Attempt,
+    Evidence,
     Growth,
     Stop,
     as_additions,
+    extra_tokens,
     pieces_of,
+    reaches,
     with_characters,
+    with_headroom,
 )
-from duplex_vocab.vocab.lattice import Trial
+from duplex_vocab.vocab.lattice import Trial, Trie
 from duplex_vocab.vocab.picker import Picker, Problem
-from duplex_vocab.vocab.targets import reaches, with_headroom
-from duplex_vocab.vocab.trie import Trie
-from duplex_vocab.vocab.words import extra_tokens
 
 # These, and the constants in costs.py, were chosen on `train` and `select` of fold 0.
 # Every token costs this much of a cut, so that a step towards a shorter word counts for something.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duplex_vocab.vocab.growth import Addition, Attempt, Growth, Stop, pieces_of
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.scores import Goal
-from duplex_vocab.vocab.trie import Trie
 
 _FIRST_STEP, _GROWTH = 64, 1.5
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duplex_vocab.errors import InputError
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.tally import Tally
 from duplex_vocab.vocab.em import TrainingText
 from duplex_vocab.vocab.growth import Addition, pieces_of, with_characters
+from duplex_vocab.vocab.lattice import Trie
 from duplex_vocab.vocab.repair import Usage
-from duplex_vocab.vocab.trie import Trie
 from duplex_vocab.vocab.vocabulary import Token
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from numba import njit
 
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.vocab.lattice import utf8_length
-from duplex_vocab.vocab.trie import NONE, Texts, Trie, find_slot, rehash, step
+from duplex_vocab.vocab.lattice import NONE, Texts, Trie, find_slot, rehash, step, utf8_length
 
 # Candidate 0 stands for whatever the vocabulary can do already.
 KNOWN = 0

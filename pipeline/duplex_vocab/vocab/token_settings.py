@@ -1,5 +1,6 @@
 """What a user says about tokens: those that must not be added, and those that must."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -9,12 +10,40 @@ from typing import Any
 import regex
 from pydantic import Field, field_validator
 
-from duplex_vocab.errors import InputError
-from duplex_vocab.files.textfile import read_lines
-from duplex_vocab.settings import Settings
-from duplex_vocab.text.normalize import WORD_START, is_word, nfc, strip_punctuation
-from duplex_vocab.vocab.exclusion import Exclusion
-from duplex_vocab.vocab.token_rules import can_grow, fault_of
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import read_lines
+from duplex_vocab.core.settings import Settings
+from duplex_vocab.text.words import WORD_START, is_word, nfc, strip_punctuation
+from duplex_vocab.vocab.vocabulary import can_grow, fault_of
+
+# Matching words and tokens against the patterns and words that a user excludes.
+
+
+# A listed word this long also stands for its inflections. A Hangul syllable counts as its letters.
+_STEM_LETTERS = 5
+
+
+def _folded(word: str) -> str:
+    return nfc(strip_punctuation(word).casefold())
+
+
+class Exclusion:
+    def __init__(self, patterns: Iterable[str], words: Iterable[str]) -> None:
+        self._patterns = [regex.compile(nfc(pattern), regex.IGNORECASE) for pattern in patterns]
+        self._words = {_folded(word) for entry in words for word in entry.split()}
+        self._stems = {
+            word for word in self._words if len(unicodedata.normalize("NFD", word)) >= _STEM_LETTERS
+        }
+        self._stem_lengths = sorted(set(map(len, self._stems)))
+
+    def matches(self, word: str) -> bool:
+        """A pattern matches anywhere in the word, in any case, with or without its punctuation."""
+        forms = {word, strip_punctuation(word)}
+        if any(pattern.search(form) for pattern in self._patterns for form in forms):
+            return True
+        folded = _folded(word)
+        return folded in self._words or any(folded[:length] in self._stems for length in self._stem_lengths)
+
 
 _PLAIN = r"[^\\^$|(){}\[\]*+?]"
 _LIKE_A_FILE = regex.compile(rf"(?i){_PLAIN}+\.(txt|csv|tsv|lst|list|words|gz|xz)|{_PLAIN}*/{_PLAIN}+")

@@ -1,7 +1,14 @@
 """A finished vocabulary, ready to export."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import regex
+
+from duplex_vocab.core.store import read_json, write_json
+from duplex_vocab.text.words import WORD_START, nfc
 
 SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>")
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -40,3 +47,49 @@ class Vocabulary:
     def head_rows(self) -> int:
         """The size rounded up to a multiple of 128, which is also the opening id."""
         return -(-len(self.tokens) // 128) * 128
+
+
+# Which strings may become tokens.
+
+
+RESERVED = frozenset(SPECIAL_TOKENS + BYTE_TOKENS + CONTROL_TOKENS)
+_DIGIT = regex.compile(r"\p{Nd}")
+# Controls, surrogates and the replacement character come from damaged text, never from speech.
+_DAMAGE = regex.compile(r"[\p{Cc}\p{Cs}\ufffd]")
+
+
+def fault_of(piece: str) -> str | None:
+    """Why a string cannot be added to a vocabulary, if it cannot."""
+    if piece in RESERVED or "\0" in piece:
+        return "reserved"
+    if WORD_START in piece[1:]:
+        return "inner_space"
+    if not piece.isalpha() and len(_DIGIT.findall(piece)) > 1:
+        return "several_digits"
+    return None
+
+
+def can_grow(piece: str) -> bool:
+    """Whether a string taken from speech or text may become a token."""
+    return fault_of(piece) is None and not _DAMAGE.search(piece) and nfc(piece) == piece
+
+
+def missing_characters(pieces: Iterable[str], known: Container[str]) -> list[str]:
+    """The characters that must be added so that every character of every piece is a token."""
+    return sorted(character for character in set("".join(pieces)) if character not in known)
+
+
+# A vocabulary as one stage hands it to the next.
+
+
+def save_snapshot(folder: Path, tokens: list[Token], **facts: Any) -> None:
+    write_json(folder / "tokens.json", tokens)
+    write_json(folder / "facts.json", {"size": len(tokens), **facts})
+
+
+def load_tokens(folder: Path) -> list[Token]:
+    return [Token(*row[:-1], languages=tuple(row[-1])) for row in read_json(folder / "tokens.json")]  # type: ignore[misc]
+
+
+def load_facts(folder: Path) -> dict[str, Any]:
+    return dict(read_json(folder / "facts.json"))

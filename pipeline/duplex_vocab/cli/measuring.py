@@ -1,0 +1,328 @@
+"""The commands that measure timings and show them."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from duplex_vocab.cli.options import (
+    add_data_arguments,
+    add_encoding_argument,
+    add_frame_argument,
+    add_loss_limit_argument,
+    add_placing_arguments,
+    add_plot_argument,
+    add_reading_arguments,
+    check_plot_name,
+    chosen_streams,
+    language_files,
+    placing_options,
+    reading_options,
+    save_plot,
+)
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally, drop_phrases, log
+
+if TYPE_CHECKING:
+    from duplex_vocab.core.records import Stream
+
+
+def measure_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "timings", nargs="+", metavar="TIMINGS", help="files or folders of timings, or word tables"
+    )
+    parser.add_argument(
+        "--tokenizer",
+        required=True,
+        metavar="T",
+        help="a hub name, a folder, a tokenizer.json or a .model file",
+    )
+    parser.add_argument(
+        "--language", metavar="L", help="the language to measure, and that of files that state none"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_frame_argument(parser)
+    add_encoding_argument(parser)
+    add_loss_limit_argument(parser)
+    add_reading_arguments(parser)
+
+
+def run_measure(arguments: argparse.Namespace) -> None:
+    """Measure a tokenizer's word cut rate on word timings."""
+    from duplex_vocab.measure.encoders import load_encoder
+    from duplex_vocab.measure.rule import Rule
+    from duplex_vocab.measure.splitting import collect_files
+    from duplex_vocab.report.console import measure_lines
+    from duplex_vocab.report.measured import measure_collected
+
+    rule = Rule.of(frame_ms=arguments.frame_ms, encoding=arguments.encoding, loss_limit=arguments.loss_limit)
+    options = reading_options(arguments, arguments.language)
+    encoder = load_encoder(arguments.tokenizer)
+    figures = measure_collected(collect_files(arguments.timings, options, rule), encoder)
+    print(json.dumps(figures, indent=2) if arguments.json else "\n".join(measure_lines(figures)))
+
+
+def compare_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders of timings, or word tables"
+    )
+    parser.add_argument(
+        "--tokenizer",
+        required=True,
+        action="append",
+        metavar="T",
+        help="a hub name, a folder, a tokenizer.json or a .model file; may be repeated",
+    )
+    parser.add_argument(
+        "--language", metavar="L", help="the language to measure, and that of files that state none"
+    )
+    parser.add_argument("--frame-ms", metavar="MS,MS...", help="the frame lengths (default: 40,80,160)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_plot_argument(parser)
+    add_encoding_argument(parser)
+    add_loss_limit_argument(parser)
+    add_reading_arguments(parser)
+
+
+def _frame_lengths(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(
+            f"Bad value {text!r} for --frame-ms", "Give whole milliseconds, as in 40,80."
+        ) from None
+
+
+def run_compare(arguments: argparse.Namespace) -> None:
+    """Compare tokenizers on the same word timings, at several frame lengths."""
+    from duplex_vocab.report.comparison import FORMAT_VERSION, compare
+
+    check_plot_name(arguments.plot)
+    comparison = compare(
+        arguments.timings,
+        arguments.tokenizer,
+        reading_options(arguments, arguments.language),
+        _frame_lengths(arguments.frame_ms or ""),
+        arguments.encoding,
+        arguments.loss_limit,
+    )
+    content = {"format_version": FORMAT_VERSION, "results": comparison.results}
+    print(json.dumps(content, indent=2) if arguments.json else comparison)
+    if arguments.plot:
+        save_plot(comparison.plot(), arguments.plot)
+
+
+def table_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+    parser.add_argument(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="ends in .words.tsv, then .gz or .xz to compress",
+    )
+    parser.add_argument("--credit", default="", help="the corpus's name and licence, for the header")
+    parser.add_argument(
+        "--min-count",
+        type=int,
+        default=1,
+        metavar="N",
+        help="leave out rarer words, such as names; the cut rate may then read higher or lower",
+    )
+    add_frame_argument(parser)
+    add_loss_limit_argument(parser)
+
+
+def run_table(arguments: argparse.Namespace) -> None:
+    """Reduce timings or text to a word table: counts without sentences, fit to share."""
+    from duplex_vocab.core.publish import output_file
+    from duplex_vocab.measure.rule import Rule
+    from duplex_vocab.measure.splitting import tabulate
+    from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
+
+    if not is_table_file(arguments.out):
+        raise InputError(
+            "A word table is known by its name", f"End it in {' or '.join(SUFFIXES)}.", arguments.out
+        )
+    if arguments.min_count < 1:
+        raise InputError(f"--min-count is {arguments.min_count}", "Give 1 or more.")
+    rule, tally = Rule.of(frame_ms=arguments.frame_ms, loss_limit=arguments.loss_limit), Tally()
+    files = language_files(arguments)
+    with output_file(arguments.out, [*files.timings, *files.text]) as staged:
+        content = tabulate(files.language, files.read(rule, tally), rule, tally, arguments.min_count)
+        write_table_file(staged, content, rule, arguments.credit)
+    print(f"{arguments.out}: {content.table.count.sum():,} words, {len(content.table.words):,} distinct")
+    for phrase in drop_phrases(dict(sorted(tally.dropped.items()))):
+        print(f"dropped: {phrase}")
+
+
+def show_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tokenizer", required=True, action="append", metavar="T", help="a row of the grid; may be repeated"
+    )
+    parser.add_argument("--recording", help="the recording to show (default: the first)")
+    parser.add_argument("--speaker", help="the speaker to show (default: the first)")
+    parser.add_argument(
+        "--start", type=float, metavar="S", help="begin at the first word from this second on"
+    )
+    parser.add_argument("--seconds", type=float, default=4, metavar="S", help="how much to show (default: 4)")
+    add_plot_argument(parser)
+    add_placing_arguments(parser)
+
+
+def _find(arguments: argparse.Namespace) -> "Stream":
+    from duplex_vocab.text.words import is_word
+
+    seen: dict[str, None] = {}
+    for stream in chosen_streams(arguments, Tally()):
+        if (
+            arguments.recording in (None, stream.recording)
+            and arguments.speaker in (None, stream.speaker)
+            and any(start >= (arguments.start or 0) and is_word(text) for text, start, _ in stream.words)
+        ):
+            return stream
+        if len(seen) < 5:
+            seen[f"{stream.recording!r} (speaker {stream.speaker!r})"] = None
+    raise InputError(
+        "No stream has a word that fits --recording, --speaker and --start",
+        f"The timings begin with {', '.join(seen)}." if seen else "Check the files and the language.",
+    )
+
+
+def run_show(arguments: argparse.Namespace) -> None:
+    """Show one utterance on the frame grid, with the tokens that each tokenizer loses."""
+    from duplex_vocab.report.grid import frame_grid
+
+    check_plot_name(arguments.plot)
+    options = placing_options(arguments)
+    grid = frame_grid(
+        _find(arguments), arguments.tokenizer, start=arguments.start, seconds=arguments.seconds, **options
+    )
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    print(grid.text(shutil.get_terminal_size((110, 24)).columns, colour))
+    if arguments.plot:
+        save_plot(grid.plot(), arguments.plot)
+
+
+FORMAT_VERSION = 1
+
+
+def stream_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tokenizer", required=True, metavar="T", help="a hub name, folder or file")
+    parser.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
+    add_placing_arguments(parser)
+
+
+def _write(arguments: argparse.Namespace, file: BinaryIO) -> None:
+    import numpy as np
+    from tqdm import tqdm
+
+    from duplex_vocab.measure.encoders import load_encoder
+    from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, text_stream
+
+    encoder, options, tally = load_encoder(arguments.tokenizer), placing_options(arguments), Tally()
+    if encoder.stand_in:
+        tally.warn("This tokenizer has a stand-in for Helium: its ids do not fit Moshi's weights.")
+    totals: Counter[str] = Counter()
+    moves = Moves(arguments.frame_ms)
+    for stream in tqdm(chosen_streams(arguments, tally), unit="stream", disable=None):
+        placed = text_stream(stream, encoder, trim=True, **options)
+        tally.drop("entries_without_letter_or_digit", len(stream.words) - len(placed.words))
+        if any(id_ in (PAD, EPAD) for word in placed.words for id_ in word.ids):
+            tally.warn(READ_AS_PADDING)
+        record = {
+            "format_version": FORMAT_VERSION,
+            **{key: getattr(stream, key) for key in ("recording", "speaker", "language")},
+            **options,
+            "start_frame": placed.start_frame,
+            "tokens_lost": placed.tokens_lost,
+            "ids": placed.ids,
+        }
+        file.write(json.dumps(stream.extra | record, ensure_ascii=False, default=str).encode() + b"\n")
+        totals.update(streams=1, words=len(placed.words), cut=len(placed.cut_words))
+        totals.update(lost=placed.tokens_lost)
+        own, delays = np.array([word.frame for word in placed.words]), placed.delays
+        moves.add(own, own + [delays.get(index, 0) for index in range(len(own))], stream.recording)
+    if not totals["words"]:
+        raise InputError("The timings hold no word", "Check the files and the language.")
+    log.info(
+        f"{totals['streams']:,} streams, {totals['words']:,} words: {totals['cut']:,} cut "
+        f"({totals['lost']:,} tokens lost); {moves}."
+    )
+    if warning := moves.warning():
+        tally.warn(warning)
+    for phrase in drop_phrases(tally.dropped):
+        log.info(f"Dropped {phrase}.")
+
+
+def run_stream(arguments: argparse.Namespace) -> None:
+    """Turn word timings into frame-aligned text streams, with PAD and EPAD."""
+    from duplex_vocab.core.publish import output_file
+
+    out = arguments.out
+    if out is None:
+        _write(arguments, sys.stdout.buffer)
+        return
+    if any(out.resolve().is_relative_to(path.resolve()) for path in arguments.timings):
+        raise InputError("The output would be written among the timings", "Choose another --out.", out)
+    with output_file(out, [arguments.tokenizer]) as staged, staged.open("wb") as file:
+        _write(arguments, file)
+
+
+_LINES = (
+    ("Words scored", "words", "{:,}"),
+    ("Unmatched words", "unmatched_words", "{:,}"),
+    ("Unmatched reference words", "unmatched_reference_words", "{:,}"),
+    ("Mean onset error", "mean_onset_error_ms", "{:.1f} ms"),
+    ("Median onset error", "median_onset_error_ms", "{:.1f} ms"),
+    ("Bias (late is positive)", "onset_bias_ms", "{:+.1f} ms"),
+    ("Median bias", "median_onset_bias_ms", "{:+.1f} ms"),
+    ("Within 20 ms", "within_20_ms", "{:.1%}"),
+    ("Within 40 ms", "within_40_ms", "{:.1%}"),
+    ("Within 80 ms", "within_80_ms", "{:.1%}"),
+    ("Onset error after a pause", "onset_error_after_pause_ms", "{:.1f} ms"),
+    ("Mean end error", "mean_end_error_ms", "{:.1f} ms"),
+    ("Words under two frames", "short_words", "{:.1%}"),
+    ("The same in the reference", "reference_short_words", "{:.1%}"),
+)
+
+
+def score_timings_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="files or folders of timings")
+    parser.add_argument(
+        "--reference",
+        nargs="+",
+        required=True,
+        metavar="TIMINGS",
+        help="the true boundaries; the reading options below are for these files",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_reading_arguments(parser)
+
+
+def run_score_timings(arguments: argparse.Namespace) -> None:
+    """Score word timings against reference boundaries."""
+    from duplex_vocab.corpora.read import read_timings
+    from duplex_vocab.measure.onset_errors import score_timings
+
+    reference = list(read_timings(arguments.reference, reading_options(arguments, None)))
+    figures = score_timings(list(read_timings(arguments.timings)), reference)
+    if arguments.json:
+        print(json.dumps(figures, indent=2))
+        return
+    for label, key, layout in _LINES:
+        print(f"{label:<27}{'-' if figures[key] is None else layout.format(figures[key]):>10}")
+
+
+COMMANDS = {
+    "measure": (measure_arguments, run_measure),
+    "compare": (compare_arguments, run_compare),
+    "table": (table_arguments, run_table),
+    "show": (show_arguments, run_show),
+    "stream": (stream_arguments, run_stream),
+    "score-timings": (score_timings_arguments, run_score_timings),
+}

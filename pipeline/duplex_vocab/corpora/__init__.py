@@ -1,0 +1,1 @@
+"""Manifests and fetching, and the readers of audio, transcripts, timings and text."""

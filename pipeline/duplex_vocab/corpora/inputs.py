@@ -1,0 +1,391 @@
+"""A file being read, and what happens to its faults."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import orjson
+import regex
+
+from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core import files as compression
+from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.files import find_charset, read_lines, read_whole
+from duplex_vocab.core.records import UNKNOWN_LANGUAGE
+from duplex_vocab.core.tally import Tally, log
+from duplex_vocab.corpora import inputs as parquet
+from duplex_vocab.corpora.manifest import ColumnRole, ReadOptions
+
+_LOGGED_FAULTS = 10
+_HEAD_LINES = 60
+# Enough faults to judge a corpus by before its end.
+_EARLY_VERDICT = 10_000
+_JSON_START = regex.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
+
+
+class TooManyFaults(InputError):
+    """More of a corpus is corrupt than the settings allow."""
+
+
+@dataclass
+class Reading:
+    """One pass over some files. Without `max_corrupt_share`, the first fault ends it."""
+
+    options: ReadOptions
+    tally: Tally
+    max_corrupt_share: float | None = None
+    files: int = 1
+    # Lines, rows or clips that were read and skipped; then the same for whole files.
+    sound: int = 0
+    corrupt: int = 0
+    sound_files: int = 0
+    corrupt_files: int = 0
+    first_fault: InputError | None = None
+    # The formats that were read, and the options that only some files of a format use.
+    used: set[str] = field(default_factory=set)
+
+    def skip(self, fault: InputError, unit: str = "lines", count: int = 1) -> None:
+        self._note(fault, unit, count)
+        self.corrupt += count
+        if self.corrupt >= _EARLY_VERDICT and self.corrupt > self.sound:
+            self.check_share()
+
+    def skip_file(self, fault: InputError) -> None:
+        self._note(fault, "files", 1)
+        self.corrupt_files += 1
+
+    def _note(self, fault: InputError, unit: str, count: int) -> None:
+        if self.max_corrupt_share is None or isinstance(fault, TooManyFaults):
+            raise fault
+        if self.corrupt + self.corrupt_files < _LOGGED_FAULTS:
+            log.warning("Skipped: %s", fault)
+        self.first_fault = self.first_fault or fault
+        self.tally.drop(f"corrupt_{unit}", count)
+
+    def check_share(self) -> None:
+        share = max(
+            self.corrupt / max(1, self.sound + self.corrupt),
+            self.corrupt_files / max(1, self.sound_files + self.corrupt_files),
+        )
+        if (first := self.first_fault) and share > (self.max_corrupt_share or 0):
+            raise TooManyFaults(
+                f"{first.problem.rstrip('.')}. In all, {share:.1%} of this corpus is corrupt, "
+                f"and {self.max_corrupt_share or 0:.1%} is allowed",
+                f"{first.mend} Or raise max_corrupt_share in the config.",
+                first.path,
+                first.line,
+            )
+
+
+@dataclass(eq=False)
+class InputFile:
+    path: Path
+    # The path within its corpus, which is the same on every machine.
+    name: str
+    reading: Reading
+    # Given by name, and not met in a folder.
+    named: bool = True
+
+    @property
+    def options(self) -> ReadOptions:
+        return self.reading.options
+
+    @property
+    def tally(self) -> Tally:
+        return self.reading.tally
+
+    @property
+    def language(self) -> str:
+        return self.options.language or UNKNOWN_LANGUAGE
+
+    @cached_property
+    def plain_name(self) -> PurePosixPath:
+        """The name without a suffix of compression."""
+        name = PurePosixPath(self.name)
+        return name.with_suffix("") if name.suffix.lower() in compression.SUFFIXES else name
+
+    @property
+    def suffix(self) -> str:
+        return self.plain_name.suffix.lower()
+
+    @property
+    def stem(self) -> str:
+        """The name, folders included, without its suffix."""
+        return str(self.plain_name).removesuffix(self.plain_name.suffix)
+
+    @property
+    def recording(self) -> str:
+        return self.plain_name.parent.name or self.stem if self.options.recording == "folder" else self.stem
+
+    def recording_at(self, line: int | None) -> str:
+        """The name of a whole transcript that is one line of JSON Lines, or all of a file."""
+        return f"{self.recording}#{line}" if line and len(self.head) > 1 else self.recording
+
+    @cached_property
+    def is_parquet(self) -> bool:
+        with compression.open_bytes(self.path) as file:
+            return file.read(4) == b"PAR1"
+
+    @cached_property
+    def charset(self) -> str:
+        self.reading.used.add("charset")
+        return self.options.charset or find_charset(self.path, self.options.language, self.tally.warn)
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The numbered lines that are not blank."""
+        for number, line in read_lines(self.path, self.charset, self.reading.skip):
+            if line and not line.isspace():
+                yield number, line
+
+    def text(self) -> str:
+        return read_whole(self.path, self.charset)
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines that are not blank, to recognise the format by."""
+        if self.is_parquet:
+            return []
+        head, size = [], 0
+        for _, line in read_lines(self.path, self.charset, lambda _: None):
+            if line.strip():
+                head.append(line)
+                size += len(line)
+            if len(head) == _HEAD_LINES or (len(head) > 2 and size > size_limits.MIB):
+                break
+        return head
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self.head) and (
+            self.suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(self.head[0]) is not None
+        )
+
+    @cached_property
+    def _whole_json(self) -> list[Any]:
+        """The file's one value if that spreads over several lines; empty for JSON Lines."""
+        if not self.head or _parses(self.head[0]):
+            return []
+        if self.head[0].strip() != "[" and any(map(_is_record, self.head[1:3])):
+            return []  # JSON Lines whose first line is damaged
+        try:
+            return [orjson.loads(self.text())]
+        except orjson.JSONDecodeError as error:
+            raise self._bad_json(error, error.lineno) from None
+
+    def json_values(self) -> Iterator[tuple[int | None, Any]]:
+        """The value on each line of JSON Lines, with its number, or the one value of a JSON file."""
+        if self._whole_json:
+            yield None, self._whole_json[0]
+            return
+        for number, line in self.lines():
+            try:
+                value = orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                self.reading.skip(self._bad_json(error, number))
+            else:
+                yield number, value
+
+    @cached_property
+    def first_json(self) -> Any:
+        """The first JSON value, to recognise a layout by; None if there is none."""
+        if not self.is_json:
+            return None
+        if self._whole_json:
+            return self._whole_json[0]
+        return next((orjson.loads(line) for line in self.head if _parses(line)), None)
+
+    def _bad_json(self, error: orjson.JSONDecodeError, line: int) -> InputError:
+        mend = "Mend or remove the line; JSON has double quotes, and no NaN or trailing comma."
+        return self.fault(f"Not valid JSON at column {error.colno} ({error.msg})", mend, line)
+
+    def fault(self, problem: str, mend: str, line: int | None = None) -> InputError:
+        return InputError(problem, mend, self.path, line)
+
+    def skip(self, problem: str, mend: str, line: int | None = None) -> None:
+        self.reading.skip(self.fault(problem, mend, line))
+
+
+def _parses(line: str) -> bool:
+    try:
+        orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _is_record(line: str) -> bool:
+    return line.startswith("{") and _parses(line)
+
+
+def shown(value: object) -> str:
+    """A user's value, short and safe enough for a message."""
+    try:
+        text = repr(value)
+    except RecursionError:
+        return "a deeply nested value"
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+# Looking into JSON whose shape cannot be trusted.
+
+
+def peek(value: Any, *path: str | int) -> Any:
+    """The value at this path, or None."""
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if isinstance(value, list) and len(value) > step else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def first_key(record: Any, *keys: str) -> Any:
+    """The value of the first of these keys that the record has."""
+    return next((record[key] for key in keys if key in record), None) if isinstance(record, dict) else None
+
+
+def objects(value: Any, what: str, file: InputFile, line: int | None) -> Iterator[dict[str, Any]]:
+    """The objects of a list; anything else is a fault."""
+    if not isinstance(value, list):
+        return file.skip(
+            f'"{what}" is {shown(value)}', "Make it a list of objects, or check the format.", line
+        )
+    for number, item in enumerate(value, 1):
+        if isinstance(item, dict):
+            yield item
+        else:
+            file.skip(
+                f'Entry {number} of "{what}" is {shown(item)}', "Make it an object like the others.", line
+            )
+
+
+def records(file: InputFile) -> Iterator[tuple[int | None, dict[str, Any]]]:
+    """Each object of JSON Lines, of a JSON list, or a file's only one."""
+    for line, value in file.json_values():
+        for record in objects(value if isinstance(value, list) else [value], "the file", file, line):
+            yield line, record
+
+
+def first_record(file: InputFile) -> dict[str, Any]:
+    value = peek(file.first_json, 0) or file.first_json
+    return value if isinstance(value, dict) else {}
+
+
+# Rows of a Parquet file, a batch at a time.
+
+
+@contextmanager
+def open_parquet(file: InputFile) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(file.path) as opened:
+            yield opened
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        reason = ascii(str(error).partition("\n")[0][:100])
+        raise file.fault(f"The Parquet data is damaged ({reason})", "Get the file again.") from None
+
+
+def column_names(file: InputFile) -> list[str]:
+    """Empty for a file that is not Parquet."""
+    if not file.is_parquet:
+        return []
+    with open_parquet(file) as opened:
+        return list(opened.schema_arrow.names)
+
+
+def rows(file: InputFile, columns: list[str] | None = None, batch: int = 256) -> Iterator[dict[str, Any]]:
+    with open_parquet(file) as opened:
+        for found in opened.iter_batches(batch, columns=columns, use_threads=False):
+            yield from found.to_pylist()
+
+
+# The files of hub data sets. Parquet is read directly; the other kinds through `datasets`.
+
+
+_BUILDERS = {
+    ".arrow": "arrow",
+    ".tar": "webdataset",
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".txt": "text",
+}
+
+
+def is_dataset_file(file: InputFile) -> bool:
+    return file.suffix in (".parquet", ".arrow", ".tar")
+
+
+def dataset_rows(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Numbered rows. Audio stays encoded, as `bytes` and `path`."""
+    return enumerate(parquet.rows(file, batch=16) if file.is_parquet else _through_datasets(file), 1)
+
+
+def _through_datasets(file: InputFile) -> Iterator[dict[str, Any]]:
+    require_extra("datasets", "datasets")
+    import datasets
+
+    if file.suffix not in _BUILDERS:
+        raise file.fault("This is not a data set's file", f"Give Parquet, or one of {', '.join(_BUILDERS)}.")
+    try:
+        builder = _BUILDERS[file.suffix]
+        rows = datasets.load_dataset(builder, data_files=str(file.path), split="train", streaming=True)
+        # As Arrow tables, so that `datasets` does not decode audio, for which it needs torchcodec.
+        for table in rows.with_format("arrow").iter(1):
+            yield from table.to_pylist()
+    except Exception as error:  # each builder lets its own parser's errors through
+        raise file.fault(f"`datasets` cannot read the file ({shown(str(error))})", "Get it again.") from None
+
+
+def pick_column(file: InputFile, row: dict[str, Any], role: ColumnRole, usual: Sequence[str]) -> str:
+    by_key = {name.lower().replace("_", ""): name for name in row}
+    chosen = [str(name).lower().replace("_", "") for name in file.options.columns_for(role)]
+    for name in chosen or usual:
+        if name in by_key:
+            return by_key[name]
+    raise file.fault(
+        f"Found no column for {role} among {shown(list(row))}", f"Name it (--column {role}=NAME)."
+    )
+
+
+# A reading option that no file could use is a mistake, and the figures are not what the user thinks.
+
+
+# One command line serves its timings and its text, so each role answers only for what is its alone.
+_OPTIONS = {
+    "timings": ("tier", "unit"),
+    "text": (),
+    "speech": ("tier", "unit", "as_written"),
+}
+_COLUMNS = {
+    "timings": ("start", "end", "speaker", "tier"),
+    "text": ("text", "count"),
+    "speech": ("word", "start", "end", "duration", "speaker", "recording", "tier", "text", "count", "audio"),
+}
+_FORMATS_WITH_COLUMNS = frozenset(("table", "json", "mfa", "datasets", "common-voice", "wikipedia", "counts"))
+
+
+def check_used(role: str, reading: Reading, source: str | None) -> None:
+    """`source` names a manifest's corpus, which only draws a warning: a stored manifest must still open."""
+    options = reading.options
+    names = _OPTIONS[role] + (("charset", "max_lines") if source and role == "timings" else ())
+    unused = [name for name in names if getattr(options, name) and name not in reading.used]
+    if reading.used.isdisjoint(_FORMATS_WITH_COLUMNS) and not options.columns.keys().isdisjoint(
+        _COLUMNS[role]
+    ):
+        unused.append("column")
+    if not unused or not reading.used:
+        return
+    if source:
+        return reading.tally.warn(f"{source}: the option {unused[0]!r} does nothing for these files.")
+    why = {
+        "unit": "our own timings and transcripts have a fixed unit",
+        "as_written": "they have no timed words",
+    }
+    problem = f"--{unused[0].replace('_', '-')} does nothing for these files"
+    raise InputError(f"{problem}: {why.get(unused[0], f'they have no {unused[0]}s')}", "Leave it out.")

@@ -1,0 +1,307 @@
+"""Manifests: where a corpus's files are, what they hold, and on what terms."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+import regex
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.settings import find_line, load_versioned_toml, validate_toml
+from duplex_vocab.corpora.formats import check_format
+from duplex_vocab.text.languages import LanguageCode, find_language, resolve_language
+from duplex_vocab.text.words import nfc
+
+# What a user can say about how files are read.
+
+
+ColumnRole = Literal[
+    "word", "start", "end", "duration", "speaker", "recording", "text", "count", "audio", "tier"
+]
+# A name, or a position from 1 in a table without a header.
+Column = str | PositiveInt
+Unit = Literal["s", "cs", "ms", "frames"]
+UNITS_PER_SECOND = {"s": 1, "cs": 100, "ms": 1000, "frames": 12.5}
+# A number from 1, every channel apart, or their mix.
+Channel = Annotated[int, Field(ge=1, strict=True)] | Literal["each", "mix"]
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: str | None = Field(default=None, description="The files' format; recognised when not given.")
+    language: str | None = Field(default=None, description="The language of records that state none.")
+    charset: str | None = Field(default=None, description="The character set, where it is not Unicode.")
+    unit: Unit | None = Field(default=None, description="The unit of times, where the format leaves it open.")
+    columns: dict[ColumnRole, Column | list[Column]] = Field(
+        default_factory=dict, description="Which column, or dotted JSON path, holds what."
+    )
+    tier: str | list[str] | None = Field(
+        default=None, description="The tiers that hold the words, by name or as patterns with `*`."
+    )
+    as_written: bool = Field(default=False, description="Join no pieces of words, and drop no copies.")
+    recording: Literal["file", "folder"] = Field(
+        default="file", description="What names a recording, where the records do not."
+    )
+    max_lines: PositiveInt | None = Field(default=None, description="Read only this many lines of text.")
+    remove: str | None = Field(
+        default=None, description="A regular expression for the corpus's own annotations."
+    )
+    reserve: tuple[str, ...] = Field(
+        default=(), description="Strings such as [laughter] that cleaning keeps."
+    )
+    channel: Channel | None = Field(default=None, description="For speech: the channel to hear, each or mix.")
+    transcribe: bool | None = Field(
+        default=None, description="For speech: transcribe what has no transcript."
+    )
+    heard_as: LanguageCode | None = Field(
+        default=None, description="For speech: the language that Whisper hears."
+    )
+
+    @field_validator("charset")
+    @classmethod
+    def _known_charset(cls, charset: str | None) -> str | None:
+        try:
+            "a".encode(charset or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("Name a character set such as utf-8, cp949 or shift_jis") from None
+        return charset
+
+    @field_validator("remove")
+    @classmethod
+    def _valid_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            regex.compile(pattern or "")
+        except regex.error as error:
+            raise ValueError(f"Give a valid regular expression ({error})") from None
+        return pattern
+
+    @property
+    def tiers(self) -> list[str]:
+        return [self.tier] if isinstance(self.tier, str) else self.tier or []
+
+    def keeping(self, strings: Iterable[str]) -> Self:
+        """These options, with these strings reserved too."""
+        return self.model_copy(update={"reserve": tuple(dict.fromkeys(map(nfc, (*self.reserve, *strings))))})
+
+    def columns_for(self, role: ColumnRole) -> list[Column]:
+        chosen = self.columns.get(role, [])
+        return chosen if isinstance(chosen, list) else [chosen]
+
+
+FORMAT_VERSION = 1
+# Part of every hash of a source: raise it when a reader or the cleaning gives other records.
+READERS_VERSION = 2
+
+Role = Literal["timings", "speech", "text", "table", "tokenizer"]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Origin(_Table):
+    """The place that file paths are relative to."""
+
+    github: Repository | None = None
+    huggingface: Repository | None = None
+    repo_type: Literal["model", "dataset"] = "dataset"
+    revision: str | None = Field(default=None, pattern=r"^\w[\w./-]*$")
+    url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+(/\S*)?$")
+    wheel: str | None = Field(default=None, pattern=r"^\w[\w.-]*==\w[\w.!+]*$")
+    sha256: Sha256 | None = None
+    folder: str | None = None
+    # The folder under $DUPLEX_VOCAB_MIRROR that holds the files, where it is not the usual one.
+    mirror: str | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        places = [self.github, self.huggingface, self.url, self.wheel, self.folder]
+        if sum(place is not None for place in places) != 1:
+            raise ValueError("Give exactly one of github, huggingface, url, wheel and folder")
+        if self.github and not self.revision:
+            raise ValueError("Give the commit as `revision`")
+        if self.sha256 and not self.wheel:
+            raise ValueError("`sha256` here is for a wheel; give each file its own")
+        return self
+
+
+class FileEntry(_Table):
+    """A file, or a pattern with `*` whose sorted matches `skip` and `take` choose from."""
+
+    path: str = Field(pattern=r"^[^\x00]+$")
+    # Keeps a pattern to the files of one split of a hub data set, as `datasets` finds them.
+    split: str | None = None
+    subset: str | None = None
+    sha256: Sha256 | None = None
+    size: NonNegativeInt | None = None
+    skip: NonNegativeInt = 0
+    take: PositiveInt | None = None
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.path
+
+    @model_validator(mode="after")
+    def _pins_one_file(self) -> Self:
+        if self.is_pattern and self.sha256:
+            raise ValueError("A pattern cannot have a checksum; list its files")
+        if (self.split or self.subset) and not (self.split and self.is_pattern):
+            raise ValueError("A subset needs a `split`, and a split needs a pattern as its path")
+        return self
+
+
+def _as_entry(entry: object) -> object:
+    if isinstance(entry, dict) and "split" in entry:
+        return {"path": "**"} | entry
+    return {"path": entry} if isinstance(entry, str) else entry
+
+
+class _Shared(_Table):
+    """Keys that the corpus sets and each of its sources may override."""
+
+    role: Role | None = None
+    format: str | None = None
+    options: ReadOptions = ReadOptions()
+    licence: str = "not stated"
+    noncommercial: bool = False
+    optional: bool = False
+    reference: bool = False
+    written: bool = False
+
+
+class _SourceTable(_Shared):
+    language: str | None = None
+    files: list[Annotated[FileEntry, BeforeValidator(_as_entry)]] = Field(min_length=1)
+
+
+class _Manifest(_Shared):
+    format_version: PositiveInt
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    credit: str = ""
+    url: str = ""
+    instructions: str = ""
+    origin: Origin = Origin(folder=".")
+    sources: list[_SourceTable] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One corpus, in one language, in one role."""
+
+    name: str
+    language: str | None
+    role: Role
+    options: ReadOptions
+    origin: Origin
+    files: tuple[FileEntry, ...]
+    manifest: Path
+    licence: str = "not stated"
+    credit: str = ""
+    url: str = ""
+    # How to get a corpus that cannot be downloaded.
+    instructions: str = ""
+    noncommercial: bool = False
+    # Skipped with a warning when it cannot be had.
+    optional: bool = False
+    # Measured and reported, never grown on.
+    reference: bool = False
+    # Used only for a language without spoken text.
+    written: bool = False
+
+    @property
+    def format(self) -> str | None:
+        return self.options.format
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.language, self.role, self.files))
+
+    def describe(self) -> dict[str, Any]:
+        """What shapes the records, apart from the content of the fetched files."""
+        return {
+            "readers": READERS_VERSION,
+            "name": self.name,
+            "language": self.language,
+            "role": self.role,
+            "options": self.options.model_dump(exclude_defaults=True),
+            "reference": self.reference,
+            "written": self.written,
+        }
+
+
+def load_manifest(path: Path | str) -> list[Source]:
+    path = Path(path)
+    content = load_versioned_toml(path, FORMAT_VERSION)
+    manifest = validate_toml(path, _Manifest, content)
+    return [_source(manifest, index, path) for index in range(len(manifest.sources))]
+
+
+def _source(manifest: _Manifest, index: int, path: Path) -> Source:
+    table = manifest.sources[index]
+    shared = {
+        key: getattr(table if key in table.model_fields_set else manifest, key)
+        for key in _Shared.model_fields
+    }
+
+    def line(key: str) -> int | None:
+        inherited = key in manifest.model_fields_set - table.model_fields_set
+        return find_line(path, [key] if inherited else ["sources", index, key])
+
+    if shared["role"] is None:
+        raise InputError(
+            "The source has no role", 'Add role = "timings", "speech" or "text".', path, line("role")
+        )
+    language = None
+    if table.language is not None:
+        language = (
+            find_language(table.language) or resolve_language(table.language, path, line("language"))
+        ).code
+    elif shared["role"] != "tokenizer":
+        raise InputError(
+            "The source has no language", 'Add one, as in language = "ko".', path, line("language")
+        )
+    options = manifest.options.model_dump(exclude_unset=True) | table.options.model_dump(exclude_unset=True)
+    options |= {"language": language, "format": shared.pop("format") or options.get("format")}
+    try:
+        check_format(shared["role"], options["format"])
+    except InputError as error:
+        raise InputError(error.problem, error.mend, path, line("format")) from None
+    origin = manifest.origin
+    for entry in table.files:
+        if origin.folder is None and not is_inside(entry.path):
+            problem, mend = f"The path {entry.path!r} leaves its origin", "Give a relative path without '..'."
+            raise InputError(problem, mend, path, line("files"))
+        if (entry.is_pattern and (origin.github or origin.url)) or (entry.split and not origin.huggingface):
+            problem = f"The pattern {entry.path!r} cannot be looked up at this origin"
+            raise InputError(problem, "List the files one by one.", path, line("files"))
+    shared["options"] = ReadOptions(**options)
+    return Source(
+        name=manifest.name,
+        language=language,
+        origin=origin,
+        files=tuple(table.files),
+        manifest=path.absolute(),
+        credit=manifest.credit,
+        url=manifest.url,
+        instructions=manifest.instructions,
+        **shared,
+    )
+
+
+def is_inside(name: str) -> bool:
+    """Whether a path from a manifest, a listing or an archive stays within the folder it is joined to."""
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    return bool(parts) and ".." not in parts and not parts[0].startswith("/") and ":" not in parts[0]

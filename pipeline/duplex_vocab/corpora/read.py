@@ -1,0 +1,290 @@
+"""Reading any corpus as records: lazily, cleaned, and in a fixed order."""
+
+import importlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any
+
+import regex
+
+from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import Found, Paths, find_files
+from duplex_vocab.core.records import Recording, Stream, TextLine
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.cleaning import Cleaner
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.formats import ALIASES, FORMATS, check_format
+from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, check_used
+from duplex_vocab.corpora.manifest import ReadOptions, Source
+from duplex_vocab.corpora.timing_checks import Repeats, TimingCheck
+from duplex_vocab.corpora.timings.services import SERVICES
+from duplex_vocab.text.languages import resolve_language
+
+# The module that reads each format.
+
+
+# Any other format, such as `common-voice` in the role `speech`, is the module speech/common_voice.py.
+_MODULES = {("timings", "table"): "word_rows", ("text", "table"): "text_columns"}
+
+
+def reader(role: str, name: str) -> Any:
+    """What has the format's `recognises` and `read`."""
+    check_format(role, name)
+    name = ALIASES.get(name, name)
+    if role == "timings" and name in SERVICES:
+        return SERVICES[name]
+    module = _MODULES.get((role, name), name.replace("-", "_"))
+    return importlib.import_module(f"{__package__}.{role}.{module}")
+
+
+# Choosing a reader for each file, and passing over the files of a folder that are something else.
+
+
+# In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
+_DATA_SUFFIXES = (
+    ".json", ".jsonl", ".parquet", ".csv", ".tsv", ".txt", ".ctm", ".textgrid", ".vtt", ".srt", ".conllu",
+    ".nlp", ".stm", ".eaf", ".json3",
+)  # fmt: skip
+# Aligners such as NeMo's write each level of a recording in a folder, or under a suffix, of its own.
+_OTHER_LEVEL = regex.compile(r"(?<![^/._-])(?:tokens?|segments?|phones?|chars?)(?=[/.])")
+_PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
+
+
+def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
+    """Each record of the timings or text in these files, with its file."""
+    passed: list[str] = []
+    repeats: list[str] = []
+    first_passed, reading.files = None, len(found)
+    names = {file.name for file in found}
+    levels = [file.name for file in found if role == "timings" and _has_twin_of_words(file, names)]
+    names.difference_update(levels)
+    for group in _by_recording([file for file in found if file.name in names], reading):
+        try:
+            known = [(name, file) for file in group if (name := _format(role, file))]
+            if not known:
+                first_passed = first_passed or group[0]
+                passed += [file.name for file in group]
+                continue
+            name, file = min(known, key=lambda pair: (*FORMATS[role], pair[0]).index(pair[0]))
+            repeats += [other.name for _, other in known if other is not file]
+            reading.used.add(ALIASES.get(name, name))
+            for record in reader(role, name).read(file):
+                yield file, record
+            reading.sound_files += 1
+        except InputError as fault:
+            if len(found) == 1 or isinstance(fault, TooManyFaults):
+                raise
+            reading.skip_file(fault)
+    if found and not reading.sound_files and not reading.corrupt_files:
+        if first_passed:
+            raise _unrecognised(role, first_passed)
+        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
+    for files, reason, why in (
+        (passed, "files_not_recognised", f"in no {role} format"),
+        (repeats, "files_repeating_a_recording", "named like another, in a second format"),
+        (levels, "files_of_another_level", "of tokens, phones or segments beside those of words"),
+    ):
+        reading.tally.drop(reason, len(files))
+        if files:
+            reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {files[0]!r}.")
+
+
+def _has_twin_of_words(file: Found, names: set[str]) -> bool:
+    twins = {_OTHER_LEVEL.sub(level, file.name) for level in ("words", "word")}
+    return not file.named and not names.isdisjoint(twins - {file.name})
+
+
+def _by_recording(found: list[Found], reading: Reading) -> Iterator[list[InputFile]]:
+    """Whisper and its kin write each recording in several formats side by side; one is enough."""
+    groups: dict[tuple[str, bool], list[InputFile]] = {}
+    for file in filter(
+        _may_hold_records, (InputFile(path, name, reading, named) for path, name, named in found)
+    ):
+        alone = file.named or file.suffix not in _DATA_SUFFIXES
+        groups.setdefault((file.name if alone else file.stem, alone), []).append(file)
+    for key in list(groups):
+        yield groups.pop(key)  # a file keeps what it has parsed, so none is held on to
+
+
+def _may_hold_records(file: InputFile) -> bool:
+    return file.named or not (file.suffix in AUDIO_SUFFIXES or file.plain_name.stem.upper() in _PAPERWORK)
+
+
+def _format(role: str, file: InputFile) -> str | None:
+    try:
+        if file.options.format:
+            binary = file.suffix in (".arrow", ".tar") or file.is_parquet
+            return file.options.format if file.named or binary or file.head else None
+        name = next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
+    except InputError:
+        if file.named or file.suffix in _DATA_SUFFIXES:
+            raise
+        return None
+    if name is None and file.named:
+        raise _unrecognised(role, file)
+    return name
+
+
+def _unrecognised(role: str, file: InputFile) -> InputError:
+    if not file.path.stat().st_size:
+        return file.fault("The file is empty", "Check the path, and the step that wrote it.")
+    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
+    return file.fault(f"This is not {role} in a format that can be recognised", mend)
+
+
+__all__ = [
+    "ReadOptions",
+    "read_source",
+    "read_speech",
+    "read_text",
+    "read_timings",
+    "read_transcripts",
+    "split_source",
+]  # fmt: skip
+
+MAX_CORRUPT_SHARE = 0.01
+
+
+def read_timings(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[Stream]:
+    """The streams in these files and folders. A malformed line raises."""
+    return _timings(find_files(paths), _reading("timings", options, tally), None)
+
+
+def read_text(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[TextLine]:
+    return _text(find_files(paths), _reading("text", options, tally), None)
+
+
+def read_speech(
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+) -> Iterator[Recording]:
+    return _speech(find_files(paths), _reading("speech", options, tally), None)
+
+
+def read_source(
+    source: Source, fetched: Sequence[Fetched], tally: Tally, max_corrupt_share: float = MAX_CORRUPT_SHARE
+) -> Iterator[Any]:
+    """The records of the source's role. Corrupt lines, clips and files are skipped up to the share."""
+    read = {"timings": _timings, "text": _text, "speech": _speech}[source.role]
+    reading = Reading(source.options, tally, max_corrupt_share)
+    listed = {entry.path for entry in source.files}
+    if found := [Found(file.path, file.name, file.name in listed) for file in fetched]:
+        yield from read(found, reading, f"{source.name} ({source.language})")
+    reading.check_share()
+
+
+def read_transcripts(
+    source: Source, fetched: Sequence[Fetched], tally: Tally, max_corrupt_share: float = MAX_CORRUPT_SHARE
+) -> Iterator[TextLine]:
+    """A speech source as text, with each line's seconds where they are known. No audio is decoded."""
+    if source.format in ("yodas2", "fleurs"):
+        transcripts = [file for file in fetched if not file.name.endswith(".tar.gz")]
+        yield from read_source(replace(source, role="text"), transcripts, tally, max_corrupt_share)
+        return
+    for recording in read_source(source, fetched, tally, max_corrupt_share):
+        for segment in recording.segments:
+            seconds = None if segment.end_s is None else segment.end_s - (segment.start_s or 0)
+            yield TextLine(segment.text, document=recording.group or recording.name, seconds=seconds)
+
+
+def split_source(source: Source, fetched: Sequence[Fetched]) -> list[list[Fetched]]:
+    """Groups of a speech source's files that can each be read alone, such as a tarball and its text."""
+    part_of = getattr(reader("speech", source.format), "part_of", None) if source.format else None
+    parts: dict[str, list[Fetched]] = {}
+    for file in fetched:
+        parts.setdefault(part_of(file.name) if part_of else "", []).append(file)
+    return list(parts.values())
+
+
+def _reading(role: str, options: ReadOptions | None, tally: Tally | None) -> Reading:
+    options = options or ReadOptions()
+    check_format(role, options.format)
+    if options.language:
+        options = options.model_copy(update={"language": resolve_language(options.language).code})
+    return Reading(options, tally or Tally())
+
+
+def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterator[Stream]:
+    wanted, tally = reading.options.language, reading.tally
+    check, repeats, others, kept = TimingCheck(label, tally), Repeats(), set(), 0
+    untimed_before = tally.dropped["words_without_times"]
+    for file, records in groupby(file_records("timings", found, reading), itemgetter(0)):
+        streams = (stream for _, stream in records)
+        for stream in repeats.distinct(file, streams) if len(found) > 1 else streams:
+            if wanted and stream.language != wanted:
+                tally.drop("words_in_another_language", len(stream.words))
+                others.add(stream.language)
+                continue
+            check.add(stream, file.name)
+            kept += len(stream.words)
+            yield stream
+    if 0 < kept < (untimed := tally.dropped["words_without_times"] - untimed_before):
+        tally.warn(
+            f"{label or _label(found)}: {untimed / (untimed + kept):.0%} of the words have no time and were "
+            "left out. The others get their frames, which hides cuts. Get times from `duplex-vocab align`."
+        )
+    if others and not kept:
+        tally.warn(f"No timings are in {wanted}: they are in {', '.join(sorted(others))}.")
+    check.warn()
+    check_used("timings", reading, label)
+
+
+def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[TextLine]:
+    options, tally = reading.options, reading.tally
+    clean = Cleaner(options, tally)
+    for file, line in islice(file_records("text", found, reading), options.max_lines):
+        if len(line.text) > size_limits.TEXT_LINE_CHARACTERS:
+            problem = f"A line of text is over {size_limits.TEXT_LINE_CHARACTERS:,} characters long"
+            file.skip(problem, "Put each sentence or paragraph on its own line.")
+            continue
+        reading.sound += 1
+        text = clean(line.text, line.count)
+        if text is not None:
+            line.text = text
+            yield line
+    clean.warn(label or _label(found))
+    check_used("text", reading, label)
+
+
+def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator[Recording]:
+    options, tally = reading.options, reading.tally
+    files = [InputFile(path, name, reading) for path, name, _ in found]
+    if not files:
+        return
+    name = options.format or next(
+        name for name in FORMATS["speech"] if reader("speech", name).recognises(files)
+    )
+    module = reader("speech", name)
+    reading.used |= {name, "charset"}
+    check_used("speech", reading, label)
+    clean = Cleaner(options, tally, "segments")
+    for recording in module.read(files):
+        reading.sound += 1
+        segments, dropped = [], []
+        for segment in recording.segments:
+            text = clean(segment.text)
+            if text is not None:
+                segments.append(replace(segment, text=text))
+            elif segment.end_s is not None:
+                dropped.append(segment)
+        if segments or options.transcribe:
+            yield replace(recording, segments=segments, dropped_cues=dropped)
+        else:
+            tally.drop("recordings_without_words")
+    if not reading.sound and reading.sound_files and label:
+        tally.warn(f"{label}: {_label(found)} hold no audio with a transcript.")  # one shard among many
+    elif not reading.sound and not reading.first_fault:
+        problem = f"Found no audio with a transcript, read as {name}"
+        raise InputError(problem, "Check that both are there, or name another format.", found[0].path.parent)
+    clean.warn(label or _label(found))
+
+
+def _label(found: list[Found]) -> str:
+    return found[0].name + (f" and {len(found) - 1} more" if len(found) > 1 else "") if found else ""

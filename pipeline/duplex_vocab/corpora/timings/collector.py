@@ -1,0 +1,216 @@
+"""Gathers the timed entries of one file into streams of words. Every format but our own goes through it."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import compress
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core.records import Stream, Word
+from duplex_vocab.corpora.cleaning import clean_word
+from duplex_vocab.corpora.fragments import joined
+from duplex_vocab.corpora.inputs import InputFile, shown
+from duplex_vocab.corpora.manifest import UNITS_PER_SECOND, Unit
+from duplex_vocab.corpora.sheets import parse_time
+from duplex_vocab.corpora.timings.tiers import Tier, speakers_of_tiers, spoken_part
+from duplex_vocab.text.languages import cldr_table, find_language
+from duplex_vocab.text.words import is_word, nfc
+
+# The median length of a word, in the file's numbers, that shows its unit. Speech has 0.1 to 0.6 s.
+_SECONDS_BELOW, _MILLISECONDS_BETWEEN = 8, (70, 1200)
+
+# Text, start and end as the file has them. A time that it lacks is NaN.
+_Columns = tuple[list[str], "array[float]", "array[float]"]
+
+
+class _Key(NamedTuple):
+    recording: str
+    speaker: str
+    language: str
+    channel: int | None
+    tier: Tier | None
+
+
+class Collector:
+    """`unit` is the format's own; None leaves it to the options, else to the size of the numbers.
+
+    `tokens` says that the entries are a recogniser's tokens, which need not be words.
+    """
+
+    def __init__(self, file: InputFile, unit: Unit | None = "s", tokens: bool = False) -> None:
+        self._file, self._unit, self._tokens = file, file.options.unit or unit, tokens
+        file.reading.used.add("unit")
+        # Speakers and recordings may take turns, so a file is held whole, at 24 bytes a word.
+        self._streams: dict[_Key, _Columns] = {}
+        self._as_spelled: dict[tuple[Any, ...], _Columns] = {}
+        self._texts: dict[str, str] = {}
+        self._cleaned = cache(lambda text: clean_word(text, file.options.remove, file.options.reserve))
+        self._first_untimed: int | None = None
+        # Tiers that count even if they are empty.
+        self.tiers: list[Tier] = []
+        self.thousands = ""
+
+    def add(
+        self,
+        text: Any,
+        start: Any,
+        end: Any = None,
+        *,
+        duration: Any = None,
+        recording: Any = None,
+        speaker: Any = None,
+        language: Any = None,
+        channel: int | None = None,
+        tier: Tier | None = None,
+        line: int | None = None,
+    ) -> None:
+        """Take one entry with its values as the file has them. Without an end, it lasts to the next."""
+        file = self._file
+        entry = self._texts.get(text) if type(text) is str else None
+        if entry is None and (entry := self._entry(text, tier, line)) is None:
+            return
+        try:
+            onset, offset = parse_time(start, self.thousands), parse_time(end, self.thousands)
+            if onset is None:
+                onset, offset, self._first_untimed = math.nan, None, self._first_untimed or line
+            else:
+                if duration is not None and (length := parse_time(duration, self.thousands)) is not None:
+                    offset = round(onset + length, 6)
+                if not 0 <= onset <= size_limits.SECONDS or not 0 <= (offset or 0) <= size_limits.SECONDS:
+                    raise ValueError
+            columns = self._as_spelled.get(key := (recording, speaker, language, channel, tier))
+        except (ValueError, OverflowError):
+            if not is_word(word := self._cleaned(entry)):
+                return file.tally.drop("tags", bool(entry.strip()))
+            times = f"{shown(start)} and {shown(end if duration is None else duration)}"
+            mend = "Give times as numbers from 0, counted from the start of the recording."
+            return file.skip(f"The word {shown(word)} has the times {times}", mend, line)
+        except TypeError:
+            problem = f"The speaker or recording of {shown(entry.strip())} is not a name"
+            return file.skip(problem, "Make it a string.", line)
+        if columns is None:
+            names = ("" if name is None else nfc(str(name).strip()) for name in key[:3])
+            labels = _Key._make((*names, channel, tier))
+            columns = self._as_spelled[key] = self._streams.setdefault(labels, ([], array("d"), array("d")))
+        columns[0].append(entry)
+        columns[1].append(onset)
+        columns[2].append(math.nan if offset is None else offset)
+        file.reading.sound += 1
+
+    def _entry(self, text: Any, tier: Tier | None, line: int | None) -> str | None:
+        if text is None or text == "":
+            return None
+        if type(text) is int:
+            return str(text)
+        if isinstance(text, str) and len(text) <= size_limits.WORD_CHARACTERS:
+            self._texts[text] = spoken_part(text) if tier else text
+            return self._texts[text]
+        if tier is None or not isinstance(text, str):  # a tier of whole turns may stand beside the words
+            mend = f"Give each word as a string of at most {size_limits.WORD_CHARACTERS} characters."
+            self._file.skip(f"{shown(text)} is not a word", mend, line)
+        return None
+
+    def streams(self) -> Iterator[Stream]:
+        file, kept = self._file, self._of_chosen_tiers()
+        per_second = UNITS_PER_SECOND[self._unit or self._infer_unit(list(kept.values()))]
+        untimed_before, sizes = file.tally.dropped["words_without_times"], Counter[tuple[str, bool]]()
+        for stream in joined(self._entries(kept, per_second), file, self._tokens):
+            stream.words = self._words(stream.words)
+            if stream.words:
+                sizes[stream.recording, stream.speaker is None] += len(stream.words)
+                yield stream
+        if not sizes and file.tally.dropped["words_without_times"] > untimed_before:
+            mend = "Align the words first, or check the columns."
+            raise file.fault("No word has a time", mend, self._first_untimed)
+        if any(nameless and (recording, False) in sizes for recording, nameless in sizes):
+            file.tally.warn(
+                "Some words have no speaker in a recording where others have one. They form a stream of "
+                "their own, and are missing from the stream of whoever said them."
+            )
+
+    def _of_chosen_tiers(self) -> dict[_Key, _Columns]:
+        onsets = {tier: set[float]() for tier in self.tiers}
+        for key, (texts, starts, _) in self._streams.items():
+            if key.tier:
+                said = (start for text, start in zip(texts[:500], starts, strict=False) if text.strip())
+                onsets.setdefault(key.tier, set()).update(said)
+        if not onsets:
+            return self._streams
+        speakers, kept = speakers_of_tiers(onsets, self._file), {}
+        for key, columns in self._streams.items():
+            if key.tier in speakers:
+                kept[key._replace(speaker=key.speaker or speakers[key.tier])] = columns
+            else:
+                self._file.tally.drop("entries_of_other_tiers", len(columns[0]))
+        return kept
+
+    def _entries(self, kept: dict[_Key, _Columns], per_second: float) -> Iterator[Stream]:
+        channels = {key.channel for key in kept} - {None}
+        voices = {(key.recording, key.speaker, key.channel) for key in kept}
+        channels_of_speaker = Counter(voice[:2] for voice in voices)
+        speakers_of_recording = Counter(recording for recording, _ in channels_of_speaker)
+        for key, (texts, starts, ends) in kept.items():
+            speaker, extra = key.speaker, {}
+            # One channel with several speakers is a mix, which tells nothing of where anyone is.
+            if key.channel is not None and (len(channels) > 1 or speakers_of_recording[key.recording] == 1):
+                extra["channel"] = key.channel + (0 in channels)
+                if channels_of_speaker[key.recording, speaker] > 1:
+                    speaker = f"{extra['channel']}-{speaker}".removesuffix("-")
+            times = ((np.frombuffer(column) / per_second).tolist() for column in (starts, ends))
+            entries = list(zip(texts, *times, strict=True))
+            recording = key.recording or self._file.recording
+            yield Stream(recording, self._language(key.language), entries, speaker or None, extra=extra)
+
+    def _words(self, entries: list[Word]) -> list[Word]:
+        """The entries without tags and those that have no time, each with an end."""
+        texts, starts, ends = (list(map(itemgetter(at), entries)) for at in range(3))
+        words = list(map(self._cleaned, texts))
+        if words == texts and not math.isnan(sum(starts) + sum(ends)):
+            return entries
+        onsets, offsets = np.array(starts), np.array(ends)
+        if "" in words or np.isnan(onsets).any():
+            is_said, is_timed = np.array(list(map(bool, words))), ~np.isnan(onsets)
+            self._file.tally.drop("tags", sum(bool(text.strip()) for text in compress(texts, ~is_said)))
+            self._file.tally.drop("words_without_times", sum(map(is_word, compress(words, ~is_timed))))
+            kept = is_said & is_timed
+            words, onsets, offsets = list(compress(words, kept)), onsets[kept], offsets[kept]
+        return list(zip(words, onsets.tolist(), _with_ends(onsets, offsets).tolist(), strict=True))
+
+    def _language(self, said: str) -> str:
+        """Tools name a language by its code or in English; what is neither is left to the user."""
+        given = self._file.language
+        if not said or said == given.partition("-")[0]:
+            return given
+        by_name = (code for code, name in cldr_table()["names"].items() if name.lower() == said.lower())
+        found = find_language(said) or find_language(next(by_name, ""))
+        return found.code if found and found.code.partition("-")[0] != given.partition("-")[0] else given
+
+    def _infer_unit(self, streams: list[_Columns]) -> Unit:
+        times = [(np.frombuffer(starts), np.frombuffer(ends)) for _, starts, ends in streams]
+        lengths = np.concatenate([[], *(_with_ends(starts, ends) - starts for starts, ends in times)])
+        typical = float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 0
+        if typical < _SECONDS_BELOW:
+            return "s"
+        if _MILLISECONDS_BETWEEN[0] <= typical <= _MILLISECONDS_BETWEEN[1]:
+            self._file.tally.warn(
+                "Times with no stated unit were read as milliseconds, judging by their size."
+            )
+            return "ms"
+        raise self._file.fault(
+            f"The unit of the times is unclear: a typical entry lasts {typical:g}",
+            "Name it (--unit s, cs, ms or frames). Convert times in samples, and give each word an entry.",
+        )
+
+
+def _with_ends(onsets: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    if not (open_ended := np.isnan(offsets)).any():
+        return offsets
+    ordered = np.sort(onsets)
+    following = ordered[np.minimum(np.searchsorted(ordered, onsets, "right"), len(ordered) - 1)]
+    return np.where(open_ended, following, offsets)

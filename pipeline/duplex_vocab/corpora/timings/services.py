@@ -1,0 +1,224 @@
+"""The JSON of speech recognisers. They differ mostly in where their words lie, so one table holds them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+
+from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.fragments import BEGINS, CONTINUES, marked_by
+from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records
+from duplex_vocab.corpora.manifest import Unit
+from duplex_vocab.corpora.timings.collector import Collector
+
+Json = dict[str, Any]
+# Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
+_TEXT = ("punctuated_word", "word", "text")
+_START = ("start", "start_time", "startTime", "startOffset", "start_offset")
+_END = ("end", "end_time", "endTime", "endOffset", "end_offset")
+_SPEAKER = ("speaker", "speaker_label", "speakerLabel", "speakerTag", "speaker_tag")
+_CHANNEL = ("channel", "channel_label", "channelTag", "channel_tag")
+_LANGUAGE = ("language", "language_code", "languageCode", "detected_language")
+
+
+@dataclass(frozen=True)
+class Service:
+    # Whether a file's first record is this service's.
+    is_own: Callable[[Json], object]
+    # A record's segments, each with its `words` and perhaps its `text`.
+    segments: Callable[[Json], Any]
+    # How to get times for words.
+    option: str
+    unit: Unit = "s"
+    tokens: bool = False
+
+    def recognises(self, file: InputFile) -> bool:
+        return bool(self.is_own(first_record(file)))
+
+    def read(self, file: InputFile) -> Iterator[Stream]:
+        words, timed, untimed = Collector(file, self.unit, self.tokens), False, 0
+        for line, record in records(file):
+            segments = self.segments(record)
+            # Where each line is a segment, the lines make one recording.
+            recording = None if peek(segments, 0) is record and "start" in record else file.recording_at(line)
+            for segment in objects(segments, "segments", file, line):
+                if segment.get("words") is None:
+                    untimed += 1
+                    continue
+                timed, entries = True, list(objects(segment["words"], "words", file, line))
+                speaker, channel = _first(segment, _SPEAKER), _first(segment, _CHANNEL)
+                language = _first(segment, _LANGUAGE, _first(record, _LANGUAGE))
+                texts = marked_by(segment.get("text"), [_first(entry, _TEXT) for entry in entries])
+                for text, entry in zip(texts, entries, strict=True):
+                    words.add(
+                        text,
+                        _time(_first(entry, _START)),
+                        _time(_first(entry, _END)),
+                        line=line,
+                        recording=recording,
+                        speaker=_first(entry, _SPEAKER, speaker),
+                        channel=_channel(_first(entry, _CHANNEL, channel)),
+                        language=language,
+                    )
+        if untimed and not timed:
+            raise file.fault("The segments have no word times", f"Transcribe again with {self.option}.")
+        file.tally.drop("segments_without_word_times", untimed)
+        yield from words.streams()
+
+
+def _first(record: Json, keys: tuple[str, ...], otherwise: Any = None) -> Any:
+    for key in keys:
+        if (value := record.get(key)) is not None and value != "":
+            return value
+    return otherwise
+
+
+def _time(value: Any) -> Any:
+    """Google's clients save a duration as its two fields, and leave out one that is 0."""
+    if isinstance(value, dict) and value.keys() <= {"seconds", "nanos"}:
+        return f"{value.get('seconds', 0)}.{value.get('nanos', 0)!s:0>9}"
+    return value
+
+
+def _channel(label: Any) -> int | None:
+    """Amazon's `ch_0` is the first channel, and so is the others' 1."""
+    found = label is not None and regex.fullmatch(r"(ch_)?([0-9]{1,3})", str(label))
+    return (int(found[2]) + bool(found[1]) or None) if found else None
+
+
+def _each(value: Any, change: Callable[[Json], Any]) -> Any:
+    """A list with its objects changed. What is neither stays, for `objects` to report."""
+    if not isinstance(value, list):
+        return value
+    return [change(item) if isinstance(item, dict) else item for item in value]
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _deepgram(record: Json) -> Any:
+    return [
+        channel | {"channel": number, "words": peek(channel, "alternatives", 0, "words")}
+        for number, channel in enumerate(_objects(peek(record, "results", "channels")), 1)
+    ] or None
+
+
+def _amazon(record: Json) -> Any:
+    results = record.get("results")
+    # Older jobs name the speakers only in a list of their own.
+    speakers = {
+        str(item.get("start_time")): item.get("speaker_label")
+        for turn in _objects(peek(results, "speaker_labels", "segments"))
+        for item in _objects(turn.get("items"))
+    }
+    speaker = None
+
+    def word(item: Json) -> Json:
+        nonlocal speaker
+        text = peek(item, "alternatives", 0, "content")
+        if item.get("type") == "punctuation":
+            return item | {"text": f"{CONTINUES}{text or ''}", "speaker": speaker}
+        speaker = item.get("speaker_label") or speakers.get(str(item.get("start_time")))
+        return item | {"text": BEGINS + text if isinstance(text, str) else text, "speaker": speaker}
+
+    channels = peek(results, "channel_labels", "channels") or [results]
+    return _each(channels, lambda channel: channel | {"words": _each(channel.get("items"), word)})
+
+
+def _google_results(record: Json) -> Any:
+    return record.get("results") or peek(record, "response", "results")
+
+
+def _google(record: Json) -> Any:
+    def word(item: Json) -> Json:
+        # A start of 0 is left out. Japanese words come as "spelling|reading".
+        text = item.get("word")
+        return item | {
+            "start": _first(item, _START, 0),
+            "word": text.partition("|")[0] if isinstance(text, str) else text,
+        }
+
+    kept: list[Json] = []
+    for result in _objects(_google_results(record)):
+        best = peek(result, "alternatives", 0)
+        segment = result | {"words": _each(peek(best, "words") or None, word)}
+        if not (segment["words"] or peek(best, "transcript")):
+            continue
+        # With diarization, a result repeats every word since the start, this time with its speaker.
+        if first := _objects(segment["words"])[:1]:
+            segment["opening"] = [first[0]["word"], first[0]["start"], _first(segment, _CHANNEL)]
+            if _first(first[0], _SPEAKER) and any(old.get("opening") == segment["opening"] for old in kept):
+                kept = [old for old in kept if _first(old, _CHANNEL) != _first(segment, _CHANNEL)]
+        kept.append(segment)
+    return kept
+
+
+def _whisper_cpp(record: Json) -> Any:
+    def word(item: Json) -> Json:
+        text = item.get("text")
+        is_special = isinstance(text, str) and text.startswith("[_")
+        times = {"start": peek(item, "offsets", "from"), "end": peek(item, "offsets", "to")}
+        return {"text": None if is_special else text, **times}
+
+    def segment(item: Json) -> Json:
+        tokens = _objects(item.get("tokens"))
+        words = tokens if any("offsets" in token for token in tokens) else [item]
+        language = peek(record, "result", "language")
+        return {"words": _each(words, word), "speaker": item.get("speaker"), "language": language}
+
+    return _each(record.get("transcription"), segment)
+
+
+def _json3(record: Json) -> Any:
+    def segment(event: Json) -> Json:
+        parts, start = _objects(event.get("segs")), event.get("tStartMs", 0)
+        words = []
+        for part in parts:
+            offset = part.get("tOffsetMs", 0)
+            are_numbers = {type(start), type(offset)} <= {int, float}
+            words.append(
+                {"text": part.get("utf8"), "start": start + offset if are_numbers else [start, offset]}
+            )
+        return {"words": words, "text": "".join(str(part.get("utf8")) for part in parts)}
+
+    return _each(record.get("events"), segment)
+
+
+def _is_whisper(record: Json) -> bool:
+    # faster-whisper gives the segments alone, and people save them as a list or one a line.
+    return ("segments" in record and not record.get("words")) or {"start", "end", "words"} <= record.keys()
+
+
+SERVICES = {
+    "assemblyai": Service(
+        lambda record: {"words", "audio_url", "language_code"} <= record.keys(),
+        lambda record: [record],
+        "a job that completes",
+        "ms",
+    ),
+    "deepgram": Service(lambda record: peek(record, "results", "channels"), _deepgram, "its default options"),
+    "amazon": Service(
+        lambda record: first_key(record.get("results"), "items", "channel_labels") is not None,
+        _amazon,
+        "its default options",
+    ),
+    "google": Service(
+        lambda record: any("alternatives" in result for result in _objects(_google_results(record))),
+        _google,
+        "enableWordTimeOffsets",
+    ),
+    "whisper-cpp": Service(
+        lambda record: isinstance(record.get("transcription"), list), _whisper_cpp, "-ml 1", "ms", tokens=True
+    ),
+    "json3": Service(
+        lambda record: "wireMagic" in record or peek(record, "events", 0, "tStartMs") is not None,
+        _json3,
+        "automatic captions",
+        "ms",
+    ),
+    "whisper": Service(
+        _is_whisper, lambda record: record.get("segments", [record]), "word_timestamps=True", tokens=True
+    ),
+}

@@ -1,0 +1,120 @@
+"""Which tiers of a file hold its words, and whose words they are."""
+
+from collections import Counter
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
+from unicodedata import normalize
+
+import regex
+
+from duplex_vocab.corpora.inputs import InputFile, shown
+from duplex_vocab.text.words import nfc, strip_punctuation
+
+
+def _named(names: str) -> regex.Pattern[str]:
+    return regex.compile(rf"(?i)(?<!\p{{L}})(?:{names})(?!\p{{L}})")
+
+
+# The likeliest first: tokens are words only in a file that has nothing better.
+_WORD_TIERS = (
+    _named("words?|wrd|wd|ort(?:-mau)?|mots?|wort|wörter|palabras?"),
+    _named("tokensalign"),
+    _named("tokens?"),
+)
+_OTHER_LEVEL = _named(
+    "phones?|phonemes?|ph|syllables?|chars?|characters?|letters?|tokens?|subwords?|morphs?|morphemes?|pos|upos"
+    "|tags?|gloss(?:es)?|lemmas?|ipa|translations?|segments?|utterances?|sentences?|phrases?|spacing"
+)
+_SILENCE = frozenset(("sil", "sp", "spn", "SIL", "SP", "#", "_", "+", "*"))
+# DoReCo's `<<fp>uh>` is the word "uh", labelled as a filled pause.
+_LABELLED = regex.compile(r"<<[^<>]*>([^<>]+)>")
+
+
+class Tier(NamedTuple):
+    name: str
+    # Tiers may share a name.
+    number: int = 0
+
+
+def spoken_part(label: str) -> str:
+    """What was said in an interval. A pause comes back as a tag."""
+    return "<pause>" if label.strip() in _SILENCE else _LABELLED.sub(r"\1", label)
+
+
+def tiers_of_column(column: str, file: InputFile) -> Callable[[str], Tier]:
+    """The tier of each value of a table's column. One named "type" may also tell fillers from words."""
+    as_named = bool(file.options.tiers) or "tier" in file.options.columns or "tier" in column.lower()
+
+    @cache
+    def tier_of(value: str) -> Tier:
+        kind = strip_punctuation(normalize("NFKC", value).strip())
+        return Tier(value.strip() if as_named else kind if _OTHER_LEVEL.fullmatch(kind) else "words")
+
+    return tier_of
+
+
+def possible_tiers(tiers: list[Tier], file: InputFile) -> list[Tier]:
+    """The tiers that the user asked for, or else those whose names speak of words."""
+    file.reading.used.add("tier")
+    if wanted := file.options.tiers:
+        matched = {tier for pattern in wanted for tier in _matching(pattern, tiers, file)}
+        return [tier for tier in tiers if tier in matched]
+    ranked = ([tier for tier in tiers if pattern.search(tier.name)] for pattern in _WORD_TIERS)
+    named = next(filter(None, ranked), [])
+    if not named and len({tier.name for tier in tiers}) != 1:
+        raise _lacking("tier of words", tiers, file)
+    return named or tiers
+
+
+def speakers_of_tiers(onsets: dict[Tier, set[float]], file: InputFile) -> dict[Tier, str]:
+    """The tiers to read, each with its speaker. `onsets` are those of each tier's first entries."""
+
+    def annotates(tier: Tier, words: Tier) -> bool:
+        """Whether the tier, such as "word-POS", only says more about the entries of the other."""
+        shared = len(onsets[tier] & onsets[words]) >= max(3, 0.9 * len(onsets[tier]))
+        own, other = _speaker(tier), _speaker(words)
+        return own != other and other in own and (shared or _OTHER_LEVEL.search(own) is not None)
+
+    chosen = possible_tiers(list(onsets), file)
+    if not file.options.tiers:
+        chosen = [tier for tier in chosen if not any(annotates(tier, words) for words in chosen)]
+        said = set().union(*(onsets[tier] for tier in chosen))
+        # Phones and tags start where words do. Rows that never do are not the same speech again.
+        for tier in (
+            tier for tier, own in onsets.items() if own and own.isdisjoint(said) and tier not in chosen
+        ):
+            file.tally.warn(
+                f"The entries of {shown(tier.name)} were left out. If they are words, add them (--tier)."
+            )
+    if len(chosen) == 1:
+        return {chosen[0]: ""}
+    uses = Counter(map(_speaker, chosen))
+    return {
+        tier: (_speaker(tier) or tier.name) + (f" {number}" if uses[_speaker(tier)] > 1 else "")
+        for number, tier in enumerate(chosen, 1)
+    }
+
+
+def _speaker(tier: Tier) -> str:
+    """The Montreal Forced Aligner writes "speaker - words", and DoReCo "wd@speaker"."""
+    name = tier.name
+    for pattern in _WORD_TIERS:
+        name = pattern.sub("", name)
+    return name.strip(" -_@")
+
+
+def _matching(pattern: str, tiers: list[Tier], file: InputFile) -> list[Tier]:
+    wanted, names = nfc(pattern).lower(), {tier: nfc(tier.name).strip().lower() for tier in tiers}
+    found = [tier for tier in tiers if names[tier] == wanted]
+    found = found or [tier for tier in tiers if fnmatchcase(names[tier], wanted)]
+    if not found:
+        raise _lacking(f"tier {pattern!r}", tiers, file)
+    return found
+
+
+def _lacking(what: str, tiers: list[Tier], file: InputFile) -> Exception:
+    names = ", ".join(shown(tier.name) for tier in tiers[:30])
+    mend = "Name the tiers that hold the words (--tier, once a speaker, or a pattern such as 'words*')."
+    return file.fault(f"There is no {what} among {names or 'none'}", mend)

@@ -1,1 +1,0 @@
-"""Files on disk: finding them, and turning their bytes into text."""

@@ -1,0 +1,210 @@
+"""One language's timings and text, made ready to grow a vocabulary on and to measure it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from duplex_vocab.core.settings import Settings
+from duplex_vocab.core.store import read_json, write_json
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.measure.estimate import SpeechFit, approximate, borrow, shipped_fit, with_plausible_pace
+from duplex_vocab.measure.frames import filtered_words
+from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.rule import NO_RUNNING_TEXT, Encoding, Rule
+from duplex_vocab.measure.splits import SplitSettings, Untimed, draw_sample, forget_timings, join_untimed
+from duplex_vocab.measure.splitting import Splits, split_material, without_wrong_last_words
+from duplex_vocab.measure.word_table import Split, Status, WordTable, concatenate
+from duplex_vocab.text.languages import Language, resolve_language
+
+# The training words that only one of many recordings or documents holds.
+
+
+# With fewer in training, most of a language's ordinary words would be in only one.
+MANY = 5
+
+Counts = Mapping[str, int]
+
+
+def _recordings(table: WordTable) -> Iterator[Counts]:
+    rows = np.flatnonzero((table.split == Split.TRAIN) & (table.status != Status.HIGH_LOSS))
+    rows = rows[np.argsort(table.group[rows], kind="stable")]
+    for own in np.split(rows, np.flatnonzero(np.diff(table.group[rows])) + 1):
+        yield table.take(own).word_counts()
+
+
+def sole_holders(words: Splits, training: Callable[[], WordTable], all_text_trains: bool) -> dict[str, int]:
+    """For each such word, a number for its holder. Text of unknown origin holds a word too."""
+    timed = [file.table.timed() for file in words.files if file.grouped_by == "recording"]
+    if words.spoken.groups == words.counter.recordings:  # and not stretches of a few
+        timed.append(words.spoken)
+    kinds: list[list[Counts]] = [
+        [counts for table in timed for counts in _recordings(table) if counts],
+        [counts for split, counts in words.running.documents if all_text_trains or split == Split.TRAIN],
+    ]
+    holders = [counts for kind in kinds if len(kind) >= MANY for counts in kind]
+    totals = training().word_counts() if holders else {}
+    return {
+        word: number
+        for number, counts in enumerate(holders)
+        for word, count in counts.items()
+        if count == totals.get(word)
+    }
+
+
+_TABLES = ("table", "text", "held_out")
+_EXCERPTS, _EXCERPT_WORDS = 200, 7
+
+
+class TimingSettings(Settings):
+    estimate: Literal["borrowed", "approximated"] = "borrowed"
+    """Where too few words are timed: durations `borrowed` from real speech, or PolyPlex's `approximated`."""
+    min_words: int = Field(2000, ge=1)
+    """A language with fewer timed words, after the filters, gets estimated timings."""
+    sample_words: int = Field(300_000, ge=1000)
+    """Timings are estimated for a random sample of about this many words of each split."""
+    estimate_unspaced: bool = False
+    """Estimate the timings of scripts without spaces even where real ones exist, as PolyPlex does."""
+
+
+@dataclass
+class Prepared:
+    language: Language
+    # Words with frames, real or estimated, in all three splits.
+    table: WordTable
+    # Further words for training, without frames.
+    text: WordTable
+    timing: Literal["measured", "approximated", "borrowed"]
+    split_by: str
+    dropped: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    # Stretches of `eval`, as [word, frames, joined] lists, for the report's examples.
+    excerpts: list[list[Any]] = field(default_factory=list)
+    # The timed words of `eval` in spoken order; none where word tables or estimates are measured.
+    held_out: WordTable = field(default_factory=lambda: concatenate([]))
+    # The `name`, `credit` and `licence` of each word table.
+    tables: list[dict[str, str]] = field(default_factory=list)
+    # Timed words that a model transcribed.
+    transcribed_words: int = 0
+    # The training words that only one of many recordings or documents holds, each with a number for it.
+    sole_holders: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def measurable(self) -> bool:
+        return len(np.unique(self.table.split[self.table.status == Status.KEPT])) == len(Split)
+
+    def encoding(self, wanted: Encoding) -> Encoding:
+        """The encoding that the words can be measured in: `running` needs running text."""
+        return "per_word" if self.language.unspaced and not self.table.has_runs else wanted
+
+    def training_words(self) -> WordTable:
+        """Everything that candidates and scores may come from."""
+        train = self.table.part(Split.TRAIN)
+        return concatenate([train.take(np.flatnonzero(train.status != Status.HIGH_LOSS)), self.text])
+
+    def save(self, folder: Path) -> None:
+        for name in _TABLES:
+            getattr(self, name).save(folder / f"{name}.npz")
+        facts = {key: value for key, value in vars(self).items() if key not in _TABLES}
+        write_json(folder / "sole_holders.json", facts.pop("sole_holders"))
+        write_json(
+            folder / "facts.json", facts | {"language": self.language.code, "measurable": self.measurable}
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Prepared":
+        facts = read_json(folder / "facts.json")
+        del facts["measurable"]
+        facts |= {name: WordTable.load(folder / f"{name}.npz") for name in _TABLES}
+        facts["sole_holders"] = read_json(folder / "sole_holders.json")
+        return cls(resolve_language(facts.pop("language")), **facts)
+
+
+def prepare(
+    language: Language,
+    material: LanguageData,
+    rule: Rule,
+    splits: SplitSettings,
+    timings: TimingSettings,
+    tally: Tally,
+    fit: SpeechFit | None = None,
+) -> Prepared:
+    words = split_material(material, language, rule, splits, tally)[language.code]
+    words = replace(words, spoken=without_wrong_last_words(words.spoken, tally))
+    for reason, count in filtered_words(words.timed).items():
+        tally.drop(reason, count)
+    enough = words.timed.total(Status.KEPT) >= timings.min_words
+    if enough and not (language.unspaced and timings.estimate_unspaced):
+        prepared = _measured(language, words, tally)
+    else:
+        prepared = _estimated(language, words, rule, timings, fit or shipped_fit(), tally)
+    if prepared.encoding(rule.encoding) != rule.encoding and len(prepared.table):
+        tally.warn(NO_RUNNING_TEXT.format(language.code))
+    return replace(
+        prepared,
+        dropped=dict(tally.dropped),
+        warnings=tally.warnings,
+        tables=[{"name": file.name, "credit": file.credit, "licence": file.licence} for file in words.files],
+        transcribed_words=words.counter.transcribed_words,
+        sole_holders=sole_holders(words, prepared.training_words, prepared.timing == "measured"),
+    )
+
+
+def _measured(language: Language, words: Splits, tally: Tally) -> Prepared:
+    text = _for_training([words.running.table, *_unmeasured_counts(words, tally)])
+    prepared = Prepared(language, words.spoken.merged(), text, "measured", words.grouped_by)
+    prepared.excerpts = _excerpts(words.spoken)
+    if len(words.stored):
+        return replace(prepared, table=concatenate([prepared.table, words.stored]).unjoined().merged())
+    spoken, onsets = words.spoken, words.spoken.onset_ms
+    onsets = None if onsets is None else onsets[spoken.split == Split.EVAL]
+    return replace(prepared, held_out=replace(spoken.part(Split.EVAL), onset_ms=onsets))
+
+
+def _estimated(
+    language: Language, words: Splits, rule: Rule, timings: TimingSettings, fit: SpeechFit, tally: Tally
+) -> Prepared:
+    in_order = [forget_timings(words.spoken, rule.frame_ms, in_order=True), words.running]
+    stored = forget_timings(words.stored, rule.frame_ms, in_order=False)
+    counted = [stored, Untimed.without_pace(words.counted), words.listed]
+    untimed = join_untimed(in_order)
+    # Counted words stand alone, so they cannot be measured together with running text.
+    if untimed.table.has_runs and (
+        untimed.table.count.sum() >= timings.min_words or not any(len(part.table) for part in counted)
+    ):
+        unmeasured = [*_unmeasured_counts(words, tally), stored.table.part(Split.TRAIN)]
+    else:
+        untimed, unmeasured = join_untimed(in_order + counted), []
+        untimed = untimed._replace(table=untimed.table.unjoined())
+    sample, rest = draw_sample(untimed, timings.sample_words, language.code, tally)
+    estimate = borrow if timings.estimate == "borrowed" else approximate
+    table = estimate(with_plausible_pace(sample, language, fit, tally), language, rule, fit)
+    tally.drop("estimated_words_too_fast", table.total(Status.TOO_FAST))
+    return Prepared(language, table, _for_training([rest, *unmeasured]), timings.estimate, "text")
+
+
+def _unmeasured_counts(words: Splits, tally: Tally) -> list[WordTable]:
+    """Text that is never measured on may all train, but a word table keeps its splits."""
+    tally.drop("held_out_words_of_tables", words.counted.count[words.counted.split != Split.TRAIN].sum())
+    return [words.listed.table, words.counted.part(Split.TRAIN)]
+
+
+def _for_training(tables: list[WordTable]) -> WordTable:
+    table = concatenate(tables)
+    return replace(table, split=np.full_like(table.split, Split.TRAIN)).merged()
+
+
+def _excerpts(spoken: WordTable) -> list[list[Any]]:
+    usable = (spoken.split == Split.EVAL) & (spoken.status <= Status.TOO_FAST) & (spoken.frames < 15)
+    windows = usable[: len(usable) // _EXCERPT_WORDS * _EXCERPT_WORDS].reshape(-1, _EXCERPT_WORDS)
+    firsts = np.flatnonzero(windows.all(axis=1)) * _EXCERPT_WORDS
+    return [
+        [
+            [spoken.words[spoken.word[row]], int(spoken.frames[row]), bool(spoken.joined[row])]
+            for row in range(first, first + _EXCERPT_WORDS)
+        ]
+        for first in firsts[:: -(-len(firsts) // _EXCERPTS) or 1].tolist()
+    ]

@@ -1,0 +1,220 @@
+"""Text without timings as a split table of words."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from duplex_vocab.core.records import TextLine
+from duplex_vocab.core.settings import Settings
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.measure.frames import FrameCounter
+from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable, concatenate
+from duplex_vocab.text.languages import Language
+from duplex_vocab.text.words import is_word, nfc, split_runs, strip_punctuation
+
+# Dividing recordings and text into train, select and eval.
+
+
+# Below this many groups, chance could leave a split nearly empty, so they are dealt out in hash order.
+_ENOUGH_FOR_CHANCE = 50
+
+
+class SplitSettings(Settings):
+    select: float = Field(0.2, gt=0, lt=1)
+    """The share that decides when to stop growing."""
+    eval: float = Field(0.2, gt=0, lt=1)
+    """The share that is only ever reported."""
+    fold: int = Field(0, ge=0)
+    """Rotates the splits. With `eval = 0.2`, folds 0 to 4 hold each recording out once."""
+    min_recordings: int = Field(5, ge=3)
+    """With fewer recordings, a language is split by stretches of time."""
+    stretch_seconds: int = Field(30, ge=1)
+    """The length of those stretches."""
+
+    @model_validator(mode="after")
+    def _leave_room_for_train(self) -> Self:
+        if self.select + self.eval >= 1:
+            raise ValueError("select and eval must add up to less than 1")
+        return self
+
+
+def stable_hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
+
+
+def split_names(names: list[str], settings: SplitSettings) -> Array:
+    """The split of each recording, document or line, by a hash of its name."""
+    position = np.array([stable_hash(name) / 2**64 for name in names])
+    if len(names) < _ENOUGH_FOR_CHANCE:
+        position = (position.argsort().argsort() + 0.5) / max(len(names), 1)
+    # The nudge keeps rounding from putting a position that lies on a border into two folds or none.
+    position = (position + 1e-9 - settings.fold * settings.eval) % 1
+    held_out = [position < settings.eval, position < settings.eval + settings.select]
+    return np.select(held_out, [Split.EVAL, Split.SELECT], Split.TRAIN).astype(np.int8)
+
+
+def _groups_with_words(table: WordTable) -> Array:
+    return np.unique(table.group[table.status == Status.KEPT])
+
+
+def split_table(table: WordTable, settings: SplitSettings) -> WordTable:
+    splits = split_names(table.groups, settings)
+    # A recording that the filters emptied must not be all that a split is dealt.
+    usable = _groups_with_words(table)
+    splits[usable] = split_names([table.groups[group] for group in usable], settings)
+    return replace(table, split=splits[table.group])
+
+
+def split_counts(counts: Array, settings: SplitSettings, seed: str) -> Array:
+    """Each count divided by a seeded draw, as columns in the order of `Split`."""
+    shares = [1 - settings.select - settings.eval, settings.select, settings.eval]
+    return np.random.default_rng([stable_hash(seed), settings.fold]).multinomial(counts, shares)
+
+
+def grouped_table(counter: FrameCounter, settings: SplitSettings) -> tuple[WordTable, str]:
+    table = counter.table()
+    if len(_groups_with_words(table)) >= settings.min_recordings:
+        return table, "recording"
+    return counter.table(settings.stretch_seconds), "stretch"
+
+
+_GROUP = "text"
+# A longer silence ends an utterance.
+_PAUSE_MS = 1000
+
+
+class Untimed(NamedTuple):
+    table: WordTable
+    # For each row, the milliseconds a character of its utterance, or 0 where its duration is unknown.
+    pace: Array
+    # The split and the word counts of each document, where lines were split by document.
+    documents: Sequence[tuple[int, Counter[str]]] = ()
+
+    @classmethod
+    def without_pace(cls, table: WordTable) -> "Untimed":
+        return cls(table, np.zeros(len(table)))
+
+
+def join_untimed(parts: list[Untimed]) -> Untimed:
+    return Untimed(
+        concatenate([part.table for part in parts]), np.concatenate([[], *(part.pace for part in parts)])
+    )
+
+
+def character_counts(table: WordTable) -> Array:
+    """Each row's characters, without punctuation at the word's ends."""
+    return np.array(list(map(len, table.stripped_words)), np.int64)[table.word]
+
+
+def _words_only(untimed: Untimed, tally: Tally) -> Untimed:
+    table = untimed.table
+    kept = np.array([is_word(word) for word in table.words], bool)[table.word]
+    tally.drop("text_entries_without_letter_or_digit", table.count[~kept].sum())
+    rows = np.flatnonzero(kept & (table.count > 0))
+    return Untimed(table.take(rows), untimed.pace[rows])
+
+
+def _pace(line: TextLine, words: Iterable[str]) -> int:
+    if not line.seconds:
+        return 0
+    characters = max(1, sum(len(strip_punctuation(word)) for word in words))
+    return round(min(max(1000 * line.seconds / characters, 1), 10**6))
+
+
+def lines_table(lines: list[TextLine], language: Language, settings: SplitSettings, tally: Tally) -> Untimed:
+    """Lines split by document, or by distinct line where documents are unnamed or too few."""
+    texts = [nfc(line.text).strip() for line in lines]
+    by_document = len({line.document for line in lines} - {None}) >= settings.min_recordings
+    names = Numbering()
+    keys = names.numbers(
+        [(by_document and line.document) or text for line, text in zip(lines, texts, strict=True)]
+    )
+    splits = split_names(list(names), settings)[keys].tolist()
+    words = Numbering()
+    rows: list[tuple[int, int, int, bool, int]] = []
+    totals: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+    documents: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    for line, text, split in zip(lines, texts, splits, strict=True):
+        if language.unspaced:
+            parts = [
+                (word, index > 0) for run in split_runs(text, language) for index, word in enumerate(run)
+            ]
+            entries = [word for word, _ in parts]
+            pace = _pace(line, entries)
+            rows += [(words[word], line.count, split, joined, pace) for word, joined in parts]
+        else:
+            entries = text.split()
+            total = totals[split, _pace(line, entries)]
+            for word in entries:
+                total[word] += line.count
+        if by_document and line.document:
+            counts = (
+                entries if line.count == 1 else {word: n * line.count for word, n in Counter(entries).items()}
+            )
+            documents[split, line.document].update(counts)
+    for (split, pace), total in totals.items():
+        rows += [(words[word], count, split, False, pace) for word, count in total.items()]
+    *columns, paces = np.array(rows, np.int64).reshape(-1, 5).T
+    named = dict(zip(("word", "count", "split", "joined"), columns, strict=True))
+    table = WordTable.of(list(words), [_GROUP], status=Status.UNTIMED, **named)
+    untimed = _words_only(Untimed(table, paces.astype(float)), tally)
+    return untimed._replace(documents=[(split, counts) for (split, _), counts in documents.items()])
+
+
+def counts_table(
+    entries: list[TextLine], language: Language, settings: SplitSettings, tally: Tally
+) -> Untimed:
+    """A word-count list, each count divided by a seeded draw so that no word is withheld whole."""
+    totals: Counter[str] = Counter()
+    for entry in entries:
+        for run in split_runs(nfc(entry.text), language):
+            for word in run:
+                totals[word] += entry.count
+    words = sorted(totals)
+    drawn = split_counts(np.array([totals[word] for word in words], np.int64), settings, language.code)
+    row, split = np.divmod(np.arange(drawn.size), len(Split))
+    table = WordTable.of(words, [_GROUP], word=row, count=drawn.ravel(), split=split, status=Status.UNTIMED)
+    return _words_only(Untimed.without_pace(table), tally)
+
+
+def draw_sample(untimed: Untimed, size: int, seed: str, tally: Tally) -> tuple[Untimed, WordTable]:
+    """About `size` words of each split, as one group, and the rest of `train`."""
+    table = replace(untimed.table, groups=[_GROUP], group=np.zeros_like(untimed.table.group))
+    chance = np.minimum(1, size / np.maximum(np.bincount(table.split, table.count), 1))[table.split]
+    random = np.random.default_rng(stable_hash(seed))
+    firsts, run = np.flatnonzero(~table.joined), np.cumsum(~table.joined) - 1
+    copies = random.binomial(table.count[firsts], chance[firsts])  # a run goes whole or not at all
+    drawn = copies[run]
+    left, is_train = table.count - drawn, table.split == Split.TRAIN
+    tally.drop("held_out_words_beyond_the_sample", left[~is_train].sum())
+    rows = np.flatnonzero(drawn)
+    if table.has_runs:  # each use of a run gets rows of its own, and so its own frames
+        sizes = np.repeat(np.bincount(run), copies)
+        rows = np.repeat(np.repeat(firsts, copies) - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        drawn = np.ones_like(drawn)
+    rest = replace(table, count=left).take(np.flatnonzero(left * is_train))
+    return Untimed(replace(table, count=drawn).take(rows), untimed.pace[rows]), rest
+
+
+def forget_timings(table: WordTable, frame_ms: int, in_order: bool) -> Untimed:
+    """Timed words as text. Rows that are `in_order` as spoken keep each utterance's duration."""
+    pace = np.zeros(len(table))
+    if in_order and len(table):
+        spoken_ms = table.frames.astype(np.int64) * frame_ms
+        ends = spoken_ms > _PAUSE_MS
+        utterance: Array = np.cumsum(ends) - ends
+        duration, characters = (
+            np.bincount(utterance, each * ~ends) for each in (spoken_ms, character_counts(table))
+        )
+        pace = (duration / np.maximum(characters, 1))[utterance] * (table.status != Status.CROWDED)
+    rows = np.flatnonzero((table.status != Status.HIGH_LOSS) & (table.count > 0))
+    kept = table.take(rows)
+    untimed = replace(
+        kept, frames=np.zeros_like(kept.frames), status=np.full_like(kept.status, Status.UNTIMED)
+    )
+    return Untimed(untimed, pace[rows])

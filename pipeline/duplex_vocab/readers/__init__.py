@@ -1,1 +1,0 @@
-"""One module a format, and the checks that all formats pass through."""

@@ -1,1 +1,0 @@
-"""Manifests, and fetching what they name."""

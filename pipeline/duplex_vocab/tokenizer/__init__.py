@@ -1,1 +1,0 @@
-"""Tokenizer files, read and written."""

@@ -1,0 +1,1 @@
+"""From timed recordings to the files of a trainer, and the proof that it keeps every token."""

@@ -1,0 +1,334 @@
+"""tokenizer.json and tokenizer_config.json, written directly.
+
+`save_pretrained` would fill `added_tokens`, and a literal `<think>` in text would then become a control id.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import orjson
+from sentencepiece import sentencepiece_model_pb2
+
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import read_lines
+from duplex_vocab.core.store import atomic_file
+from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.vocab.normalizer import nfc_rules
+from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, Token, TokenOrigin, Vocabulary
+
+Json = dict[str, Any]
+
+FORMAT_KEY = "duplex_vocab_format"
+FORMAT_VERSION = 1
+STAND_IN_WARNING = (
+    "The first ids are a stand-in for Helium's, so this tokenizer does not fit Moshi's weights. "
+    "Build again with the real Helium model before training."
+)
+_SPECIAL_ROLES = {
+    "<unk>": "unk_token",
+    "<s>": "bos_token",
+    "</s>": "eos_token",
+    "<pad>": "pad_token",
+    "<mask>": "mask_token",
+}
+
+
+def replace_step(old: str, new: str, kind: str = "String") -> Json:
+    return {"type": "Replace", "pattern": {kind: old}, "content": new}
+
+
+def empty_document(
+    normalizers: Sequence[Json] = ({"type": "NFC"},),
+    *,
+    unk_id: int = 0,
+    byte_fallback: bool = True,
+    prefix: bool = True,
+) -> Json:
+    """A tokenizer.json without its tokens, which treats spaces as sentencepiece does."""
+    prepend = [{"type": "Prepend", "prepend": WORD_START}] if prefix else []
+    strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if prefix else []
+    decoders = [replace_step(WORD_START, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, *strip]
+    return {
+        "version": "1.0",
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [],
+        "normalizer": {
+            "type": "Sequence",
+            "normalizers": [*normalizers, *prepend, replace_step(" ", WORD_START)],
+        },
+        "pre_tokenizer": None,
+        "post_processor": None,
+        "decoder": {"type": "Sequence", "decoders": decoders},
+        "model": {"type": "Unigram", "unk_id": unk_id, "vocab": [], "byte_fallback": byte_fallback},
+    }
+
+
+def exported_score(token: Token) -> float:
+    """Only a very low score keeps text from encoding to a special, byte or control token."""
+    return float(token.score) if token.kind == "text" else RESERVED_SCORE
+
+
+def filled_document(document: Json, vocab: list[tuple[str, float]]) -> str:
+    return orjson.dumps({**document, "model": {**document["model"], "vocab": vocab}}).decode()
+
+
+def tokenizer_json(tokens: Sequence[Token]) -> str:
+    """The text of tokenizer.json, which `tokenizers.Tokenizer.from_str` loads."""
+    return filled_document(empty_document(), [(token.piece, exported_score(token)) for token in tokens])
+
+
+def loader_settings(tokens: Sequence[Token]) -> Json:
+    """What AutoTokenizer needs in order to leave the pipeline alone and know the reserved tokens."""
+    reserved = [token.piece for token in tokens if token.kind in ("special", "control")]
+    return {
+        # A model's own class would rebuild the normalizer.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        **{_SPECIAL_ROLES[piece]: piece for piece in reserved if piece in _SPECIAL_ROLES},
+        "additional_special_tokens": [piece for piece in reserved if piece not in _SPECIAL_ROLES],
+        "split_special_tokens": True,
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+    }
+
+
+def layout_settings(vocabulary: Vocabulary) -> Json:
+    """Our own keys of tokenizer_config.json."""
+    pieces = (token.piece for token in vocabulary.tokens if token.origin == "reserved")
+    reserve = sorted({piece.removeprefix(WORD_START) for piece in pieces})
+    return {
+        FORMAT_KEY: FORMAT_VERSION,
+        "stand_in": vocabulary.stand_in,
+        **({"stand_in_warning": STAND_IN_WARNING} if vocabulary.stand_in else {}),
+        **({"reserve": reserve} if reserve else {}),
+        "head_rows": vocabulary.head_rows,
+        "opening_id": vocabulary.head_rows,
+        "blocks": {name: list(span) for name, span in vocabulary.blocks.items()},
+    }
+
+
+# tokenizer.model: the SentencePiece model that Moshi's and PersonaPlex's code load.
+
+
+ModelProto: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
+PieceType = ModelProto.SentencePiece
+SELF_TEST = 4
+# By this name we know our own rule table again.
+NFC_RULES_NAME = "duplex_vocab_nfc"
+
+
+def empty_model(
+    rules: bytes | None = None,
+    *,
+    unk_id: int = 0,
+    byte_fallback: bool = True,
+    prefix: bool = True,
+    squeeze_spaces: bool = False,
+) -> Any:
+    """A model without pieces. The defaults are Helium's settings, with NFC."""
+    model = ModelProto()
+    model.trainer_spec.model_type = model.trainer_spec.UNIGRAM
+    model.trainer_spec.unk_id = unk_id
+    model.trainer_spec.byte_fallback = byte_fallback
+    model.normalizer_spec.name = NFC_RULES_NAME if rules is None else "user_defined"
+    model.normalizer_spec.precompiled_charsmap = nfc_rules() if rules is None else rules
+    model.normalizer_spec.add_dummy_prefix = prefix
+    model.normalizer_spec.remove_extra_whitespaces = squeeze_spaces
+    model.normalizer_spec.escape_whitespaces = True
+    return model
+
+
+def filled_model(model: Any, tokens: Sequence[Token]) -> bytes:
+    """The bytes of `model` with the tokens that it lacks appended."""
+    # Copying by field leaves out the self-test of older models, which holds for the old pieces only.
+    filled = ModelProto(
+        **{field.name: value for field, value in model.ListFields() if field.number != SELF_TEST}
+    )
+    settings = filled.trainer_spec
+    types = {
+        "text": PieceType.NORMAL,
+        "byte": PieceType.BYTE,
+        "special": PieceType.CONTROL,
+        "control": PieceType.CONTROL,
+    }
+    for token in tokens[len(model.pieces) :]:
+        score = token.score if token.kind == "text" else 0.0
+        filled.pieces.add(piece=token.piece, score=score, type=types[token.kind])
+    if not model.pieces:
+        filled.pieces[settings.unk_id].type = PieceType.UNKNOWN
+        settings.unk_piece = tokens[settings.unk_id].piece
+        special = {token.piece: id_ for id_, token in enumerate(tokens) if token.kind == "special"}
+        settings.bos_id = special.get(settings.bos_piece, -1)
+        settings.eos_id = special.get(settings.eos_piece, -1)
+        settings.pad_id = special.get(settings.pad_piece, -1)
+    settings.vocab_size = len(tokens)
+    return bytes(filled.SerializeToString(deterministic=True))
+
+
+# vocab.tsv: one row a token, safe to split on tabs and to open in a spreadsheet.
+
+
+COLUMNS = ("id", "token", "score", "block", "origin", "count", "languages")
+
+# A formula's first character; quotes; controls and spaces of every kind; what reorders a line on screen.
+_UNSAFE = re.compile(
+    r"""^[=+\-@'＝＋－＠]|["\\\s\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"""
+)
+_ESCAPED = re.compile(r"\\u([0-9a-f]{4})")
+
+
+def escape(text: str) -> str:
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def unescape(cell: str) -> str:
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
+
+
+def _rows(vocabulary: Vocabulary) -> Iterator[str]:
+    yield "\t".join(COLUMNS) + "\n"
+    for name, (start, end) in sorted(vocabulary.blocks.items(), key=lambda block: block[1]):
+        block = escape(name)
+        for id_, token in enumerate(vocabulary.tokens[start:end], start):
+            yield (
+                f"{id_}\t{escape(token.piece)}\t{exported_score(token)}\t{block}\t"
+                f"{token.origin}\t{token.uses}\t{','.join(token.languages)}\n"
+            )
+
+
+def vocab_table(vocabulary: Vocabulary) -> str:
+    return "".join(_rows(vocabulary))
+
+
+def annotate(tokens: list[Token], path: Path) -> list[Token]:
+    """The tokens with the origins, counts and languages that a vocab.tsv gives them."""
+    annotated = list(tokens)
+    origins = get_args(TokenOrigin)
+    for line, text in read_lines(path):
+        if line == 1 or not text:
+            continue
+        try:
+            id_, piece, _, _, origin, uses, languages = text.split("\t")[: len(COLUMNS)]
+            token = tokens[int(id_)]
+            if token.piece != unescape(piece) or origin not in origins:
+                raise ValueError
+            annotated[int(id_)] = Token(
+                token.piece,
+                token.score,
+                token.kind,
+                cast(TokenOrigin, origin),
+                int(uses),
+                tuple(languages.split(",")) if languages else (),
+            )
+        except (ValueError, IndexError):
+            raise InputError(
+                "This row does not match tokenizer.json",
+                "Restore the file, or delete it to go on without origins and counts.",
+                path,
+                line,
+            ) from None
+    return annotated
+
+
+# The tokenizer folder: every file that loaders read.
+
+
+_PROCESSOR = Path(__file__).parent.parent / "moshi" / "processing_duplex.py"
+_PROCESSOR_SETTINGS = {
+    "processor_class": "DuplexProcessor",
+    # Without this key AutoProcessor silently returns the tokenizer.
+    "auto_map": {"AutoProcessor": f"{_PROCESSOR.stem}.DuplexProcessor"},
+    "mimi_name": "kyutai/mimi",
+}
+
+
+def _check(vocabulary: Vocabulary) -> None:
+    """Faults of the caller that would otherwise show only when someone loads the files."""
+    pieces = {token.piece for token in vocabulary.tokens}
+    if len(pieces) != len(vocabulary.tokens):
+        raise ValueError("a token occurs twice")
+    if "" in pieces or any("\0" in piece for piece in pieces):
+        raise ValueError("sentencepiece cannot load an empty token or one that holds NUL")
+    starts, ends = zip(*sorted(vocabulary.blocks.values()), strict=True)
+    if (*starts, len(pieces)) != (0, *ends):
+        raise ValueError("the blocks do not tile the ids")
+
+
+def _json(content: Json) -> bytes:
+    return json.dumps(content, ensure_ascii=False, indent=2).encode() + b"\n"
+
+
+def write_files(vocabulary: Vocabulary, folder: Path, document: str, model: bytes, settings: Json) -> None:
+    """Write a folder from the finished tokenizer.json, tokenizer.model and loader settings."""
+    _check(vocabulary)
+    files = {
+        "tokenizer.json": document.encode(),
+        "tokenizer_config.json": _json(settings | layout_settings(vocabulary)),
+        "tokenizer.model": model,
+        "vocab.tsv": vocab_table(vocabulary).encode(),
+        "processor_config.json": _json(_PROCESSOR_SETTINGS),
+        _PROCESSOR.name: _PROCESSOR.read_bytes(),
+    }
+    for name, content in files.items():
+        with atomic_file(folder / name) as partial:
+            partial.write_bytes(content)
+
+
+def write_tokenizer(vocabulary: Vocabulary, folder: Path | str) -> None:
+    """Write a vocabulary in Helium's layout. The same vocabulary always gives the same bytes."""
+    tokens = vocabulary.tokens
+    model = filled_model(empty_model(), tokens)
+    write_files(vocabulary, Path(folder), tokenizer_json(tokens), model, loader_settings(tokens))
+
+
+# The files of a model, which lie in a folder or on the hub.
+
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def model_file(model: str | Path, name: str) -> Path | None:
+    """The file `name` of a folder, beside a file, or of a hub repository; None if it has none."""
+    path = Path(model).expanduser()
+    if path.exists():
+        found = (path if path.is_dir() else path.parent) / name
+        return found if found.is_file() else None
+    if path.suffix in (".safetensors", ".json", ".model") or not _HUB_NAME.fullmatch(str(model)):
+        raise InputError("No such file or folder", "Give a path that exists, or a hub name.", path)
+    try:
+        return fetch_hub_file(str(model), name)
+    except Unavailable:
+        return None
+
+
+def _refuse_constant(constant: str) -> None:
+    raise ValueError(f"{constant} is no JSON number")
+
+
+def read_object(path: Path | None) -> Json:
+    """The JSON object in a file; an empty one for no file."""
+    if path is None:
+        return {}
+    try:
+        content = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
+    except ValueError as error:
+        line = getattr(error, "lineno", None)
+        raise InputError(f"Not JSON ({error})", "Mend it or download it again.", path, line) from None
+    if not isinstance(content, dict):
+        raise InputError("Not a JSON object", "Mend it or download it again.", path)
+    return content
+
+
+def read_tokenizer_config(path: Path | None) -> Json:
+    config = read_object(path)
+    if config.get(FORMAT_KEY, FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
+        raise InputError(
+            f"Written in format {config[FORMAT_KEY]!r}, and this version reads up to {FORMAT_VERSION}",
+            "Upgrade duplex-vocab.",
+            path,
+        )
+    return config

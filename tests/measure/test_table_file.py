@@ -1,0 +1,93 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from duplex_vocab import measure_timings
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.table_file import read_table_file
+from support.toy import donor_json, run, toy_streams, write_timings
+
+VERSION_1 = """\
+# duplex_vocab_word_table: 1
+# language: is
+# frame_ms: 80
+word\tframes\tstatus\tcount\tgroup\tsplit
+já\t2\tkept\t5\t0\ttrain
+#þú\t0\ttoo_fast\t1\t10\tselect
+ =nei\t\tlast\t2\t20\teval
+"""
+
+
+def read(path, content, encoding="utf-8", **rule):
+    path.write_bytes(content.encode(encoding))
+    return read_table_file(path, Rule(**rule), Tally())
+
+
+@pytest.mark.parametrize(
+    ("change", "encoding"),
+    [
+        (str, "utf-8"),
+        (lambda text: text.replace("\n", "\r\n\r\n"), "utf-16"),
+        (lambda text: text.replace("á", "a\u0301").replace("word\tframes", "Word\tFRAMES"), "utf-8-sig"),
+    ],
+)
+def test_version_1_opens(tmp_path, change, encoding):
+    content = read(tmp_path / "a.words.tsv", change(VERSION_1), encoding)
+    assert content.table.word_counts() == {"já": 5, "#þú": 1, "=nei": 2}
+    assert (content.language.code, content.table.split.tolist()) == ("is", [0, 1, 2])
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".xz"])
+def test_a_table_measures_as_its_timings_do(tmp_path, capsys, suffix):
+    timings, table = write_timings(tmp_path / "t.jsonl", toy_streams("ko")), tmp_path / f"t.words.tsv{suffix}"
+    (tmp_path / "tokenizer.json").write_text(donor_json())
+    assert run(capsys, "table", "--timings", timings, "--language", "ko", "--out", table)[0] == 0
+    figures = [measure_timings(path, tmp_path) for path in (timings, table)]
+    for key in ("words", "cut", "floor", "raw_words", "raw_cut", "byte_fragment_rate", "interval"):
+        assert figures[0][key] == figures[1][key]
+    assert "ko0" not in read_table_file(table, Rule(), Tally()).table.groups
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("table: 1", "table: 2", "newer format 2. Upgrade"),
+        ("\t5\t", "\tfive\t", "line 5: Not a row"),
+        ("\tselect", "", "line 6: Not a row"),
+        ("frame_ms: 80", "frame_ms: 40", "frames of 40 ms, not 80"),
+        ("language: is", "language: xx", "Unknown language"),
+    ],
+)
+def test_faults_are_named(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "a.words.tsv", VERSION_1.replace(old, new))
+
+
+@given(st.integers(0, len(VERSION_1)), st.integers(0, 9), st.text("\t\n#-:19²e é\0", max_size=25))
+def test_only_our_error_escapes(tmp_path, start, length, inserted):
+    with contextlib.suppress(InputError):
+        assert len(
+            read(tmp_path / "a.words.tsv", VERSION_1[:start] + inserted + VERSION_1[start + length :]).table
+        )
+
+
+def test_the_shipped_tables_stay_small():
+    assert (
+        0
+        < sum(path.stat().st_size for path in shipped_path("data_manifests", "tables").iterdir())
+        <= 2_000_000
+    )
+
+
+def test_a_table_without_spaces_is_labelled_per_word_also_in_a_folder(tmp_path, capsys):
+    timings = write_timings(tmp_path / "t.jsonl", toy_streams("ja"))
+    (tmp_path / "tokenizer.json").write_text(donor_json())
+    run(capsys, "table", "--timings", timings, "--language", "ja", "--out", tmp_path / "tables/t.words.tsv")
+    figures = measure_timings(tmp_path / "tables", tmp_path)
+    assert (figures["encoding"], "per_word" in figures["warnings"][0]) == ("per_word", True)
+    assert figures["cut"] == measure_timings(timings, tmp_path, encoding="per_word")["cut"]
