@@ -6,9 +6,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any, NoReturn, TextIO
 
 from duplex_vocab.cli import aligning, building, checkpoints, measuring, training
-from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.errors import InputError, printable
 from duplex_vocab.core.process import set_up_process
 
 _LARGEST_NUMBER = 10**9
@@ -20,8 +22,26 @@ COMMANDS = {
 }
 
 
+class _PrintableOutput:
+    """Standard output, which file names and users' text reach without their escape codes."""
+
+    def __init__(self, output: TextIO) -> None:
+        self._output = output
+
+    def write(self, text: str) -> int:
+        return self._output.write(printable(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._output, name)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="duplex-vocab",
         description="Build and measure the text vocabulary of a full-duplex speech model.",
     )
@@ -55,7 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("duplex_vocab").setLevel(logging.INFO)
     try:
         _check_numbers(arguments)
-        arguments.run(arguments)
+        with redirect_stdout(_PrintableOutput(sys.stdout)):
+            arguments.run(arguments)
     except BrokenPipeError:
         # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

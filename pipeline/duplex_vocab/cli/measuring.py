@@ -203,7 +203,11 @@ def run_show(arguments: argparse.Namespace) -> None:
         _find(arguments), arguments.tokenizer, start=arguments.start, seconds=arguments.seconds, **options
     )
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print(grid.text(shutil.get_terminal_size((110, 24)).columns, colour))
+    text = grid.text(shutil.get_terminal_size((110, 24)).columns, colour)
+    if colour:  # `print` would spell the colours' codes out
+        sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+    else:
+        print(text)
     if arguments.plot:
         save_plot(grid.plot(), arguments.plot)
 

@@ -1,7 +1,6 @@
-"""TOML files checked against a model, with errors that name the line and the mend."""
+"""Settings and stored files checked against a model, with errors that name the key, the line and the mend."""
 
 import difflib
-import tomllib
 import typing
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,11 +9,16 @@ from typing import Any, Self, TypeVar
 
 import regex
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.files import read_whole
+from duplex_vocab.core.stored import CONFIG, Content, read_text
 
-# The common ground of every table of settings.
+Model = TypeVar("Model", bound=BaseModel)
+Location = Sequence[str | int]
+
+_HEADER = regex.compile(r"\s*(\[\[?)([^\[\]=,]+)\]\]?\s*(#.*)?")
+_KEY = regex.compile(r"""\s*([\w"'. -]+?)\s*=""")
 
 
 class Settings(BaseModel):
@@ -29,43 +33,23 @@ class Settings(BaseModel):
             return cls(**{key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
             fault = error.errors()[0]
-        mend = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".")
-        raise InputError(f"Bad value {fault['input']!r} for {'.'.join(map(str, fault['loc']))}", f"{mend}.")
+        key = ".".join(map(str, fault["loc"]))
+        raise InputError(f"Bad value {fault['input']!r} for {key}", advice(fault))
 
 
-Model = TypeVar("Model", bound=BaseModel)
-Location = Sequence[str | int]
-
-_HEADER = regex.compile(r"\s*(\[\[?)([^\[\]=,]+)\]\]?\s*(#.*)?")
-_KEY = regex.compile(r"""\s*([\w"'. -]+?)\s*=""")
+def advice(fault: ErrorDetails) -> str:
+    """Pydantic's complaint, as a sentence that says what to give."""
+    return fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".") + "."
 
 
-def load_toml(path: Path | str) -> dict[str, Any]:
+def load_versioned_toml(path: Path | str, newest: int) -> Content:
+    return CONFIG.load(path)
+
+
+def validate(path: Path | str, model: type[Model], content: Content) -> Model:
+    """The content of a stored file as a model."""
     try:
-        return tomllib.loads(read_whole(path))
-    except RecursionError:
-        raise InputError("The values are nested too deeply", "Flatten them.", path) from None
-    except ValueError as error:
-        problem, _, place = str(error).partition(" (at ")
-        line = regex.match(r"line (\d+)", place)
-        mend = "Mend the syntax: text goes in quotes, and a path with backslashes in single quotes."
-        raise InputError(f"Not valid TOML: {problem}", mend, path, int(line[1]) if line else None) from None
-
-
-def load_versioned_toml(path: Path | str, newest: int) -> dict[str, Any]:
-    """Refuses a newer format before any of its unknown keys can be taken for a misspelling."""
-    content = load_toml(path)
-    version = content.get("format_version")
-    if isinstance(version, int) and version > newest:
-        problem = f"The file has format {version}, and this version reads up to {newest}"
-        raise InputError(problem, "Upgrade duplex-vocab.", path, find_line(path, ["format_version"]))
-    return content
-
-
-def validate_toml(path: Path | str, model: type[Model], content: dict[str, Any] | None = None) -> Model:
-    """The file as a model. Pass `content` where it was loaded and changed already."""
-    try:
-        return model.model_validate(load_toml(path) if content is None else content)
+        return model.model_validate(content)
     except ValidationError as error:
         # A misspelt key is also a missing one; the misspelling is the cause.
         fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -79,12 +63,12 @@ def validate_toml(path: Path | str, model: type[Model], content: dict[str, Any] 
     elif fault["type"] == "missing":
         problem, mend = f"The key '{key}' is missing", "Add it."
     else:
-        shown = "" if isinstance(fault["input"], dict) else f" {repr(fault['input'])[:60]}"
-        problem = f"Bad value{shown} for '{key}'" if key else "Bad settings"
-        mend = (
-            fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".") + "."
-        )
+        value = "" if isinstance(fault["input"], dict) else f" {fault['input']!r:.60}"
+        problem, mend = f"Bad value{value} for '{key:.100}'" if key else "Bad settings", advice(fault)
     raise InputError(problem, mend, path, find_line(path, location))
+
+
+validate_toml = validate
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -104,11 +88,11 @@ def _known_keys(model: type[BaseModel], location: Location) -> list[str]:
 
 
 def find_line(path: Path | str, location: Location) -> int | None:
-    """The line of the key at this location, or of the nearest table around it."""
+    """In TOML, the line of the key at this location, or of the nearest table around it."""
     table: list[str | int] = []
     arrays: Counter[tuple[str | int, ...]] = Counter()
     best, best_depth = None, 0
-    for number, line in enumerate(read_whole(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         if header := _HEADER.fullmatch(line):
             table = []
             names = _dotted(header[2])
