@@ -1,32 +1,48 @@
-"""Running a stage's jobs, in parallel, and only those whose output is not stored yet."""
+"""The one executor: it runs the jobs whose output is not stored yet, in local processes or on Slurm."""
 
 import multiprocessing
 import os
+import signal
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
-from functools import cache
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib.metadata import version
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.slurm import Slurm
 from duplex_vocab.core.store import Store, digest, file_sha256, is_whole
 from duplex_vocab.core.tally import log
 
 # Those that read, break, classify and encode text.
 _LIBRARIES = "sentencepiece tokenizers icu4py regex numpy numba pysubs2 charset-normalizer praatio"
+_ATTEMPTS = 2
+# A log has no bar, and is told the progress this often.
+_LOG_SECONDS = 600
+
+# It must pickle, and store its own results, since it may be run again after an interruption.
+Task = Callable[[], object]
+# Takes seconds of audio done, or None for a finished task.
+Advance = Callable[[float | None], None]
 
 
 @cache
 def _software() -> str:
     """All of our code, so that no change to it can leave a stale result, and the libraries' versions."""
-    files = sorted(Path(__file__).parent.parent.rglob("*.*"))
-    code = [file_sha256(path) for path in files if path.suffix in (".py", ".json", ".html", ".css", ".js")]
+    files = sorted(Path(__file__).parent.parent.rglob("[!.]*.*"))
+    code = [file_sha256(path) for path in files if path.is_file() and "__pycache__" not in path.parts]
     return digest([code, list(map(version, ["duplex-vocab", *_LIBRARIES.split()]))])
 
 
@@ -35,12 +51,14 @@ class Job(NamedTuple):
     # The stage's settings and its inputs' content hashes; no paths.
     causes: object
     write: Callable[[Path], object]
+    # For work too dear to redo at every upgrade: it stands for the code, and is raised when results change.
+    version: int | None = None
 
     def folder(self, store: Store) -> Path:
-        return store.locate(self.name, [_software(), self.causes])
+        return store.locate(self.name, [self.version or _software(), self.causes])
 
     def run(self, store: Store) -> Path:
-        return store.produce(self.name, [_software(), self.causes], self.write)
+        return store.produce(self.name, [self.version or _software(), self.causes], self.write)
 
 
 class NotStored(Exception):
@@ -50,51 +68,207 @@ class NotStored(Exception):
         self.missing, self.total = missing, total
 
 
-def _start_worker() -> None:
-    set_up_process()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+@dataclass
+class Worker:
+    """What a task may know of the process that runs it."""
 
-    def leave_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
+    # From 0, among the processes of one machine.
+    slot: int = 0
+    cores: int = 1
+    # Tells the progress bar of seconds of audio done.
+    advance: Callable[[float], object] = lambda seconds: None
+    # What its tasks share, such as a loaded model.
+    kept: dict[str, Any] = field(default_factory=dict)
 
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    def run(self, task: Task) -> None:
+        token = _WORKER.set(self)
+        try:
+            task()
+        finally:
+            _WORKER.reset(token)
 
 
+_WORKER: ContextVar[Worker] = ContextVar("worker")
+_OUTSIDE_TASKS = Worker()
+
+
+def current_worker() -> Worker:
+    return _WORKER.get(_OUTSIDE_TASKS)
+
+
+@dataclass
 class Runner:
-    def __init__(self, store: Store, workers: int = 1, dry: bool = False) -> None:
-        self.store, self.workers, self.dry = store, workers, dry
+    store: Store
+    workers: int = 1
+    dry: bool = False
+    slurm: Slurm | None = None
+    # Where memory or GPUs allow fewer processes than `workers`, each gets several cores.
+    most_processes: int | None = None
 
-    def run(self, stage: str, jobs: Sequence[Job]) -> list[Path]:
+    @property
+    def processes(self) -> int:
+        """How many tasks run at once."""
+        return self.slurm.jobs if self.slurm else min(self.workers, self.most_processes or self.workers)
+
+    def run(self, stage: str, jobs: Sequence[Job], audio_seconds: float | None = None) -> list[Path]:
         """Each job's folder."""
         missing = [job for job in jobs if not is_whole(job.folder(self.store))]
         if missing and self.dry:
             raise NotStored(len(missing), len(jobs))
         if missing:
             log.info(f"[{stage}] computing {len(missing)} of {len(jobs)}")
-            if min(self.workers, len(missing)) > 1:
-                self._run_in_processes(stage, missing)
-            else:
-                for job in tqdm(missing, stage, leave=False, disable=len(missing) == 1 or None):
-                    job.run(self.store)
+            self.execute(stage, [partial(job.run, self.store) for job in missing], audio_seconds)
         return [job.folder(self.store) for job in jobs]
 
     def run_one(self, job: Job) -> Path:
         return self.run(job.name, [job])[0]
 
-    def _run_in_processes(self, stage: str, jobs: Sequence[Job]) -> None:
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(min(self.workers, len(jobs)), context, _start_worker)
+    def execute(self, stage: str, tasks: Sequence[Task], audio_seconds: float | None = None) -> None:
+        """The bar counts tasks or, given `audio_seconds`, what they tell `Worker.advance`."""
+        processes = min(self.processes, len(tasks))
+        if not tasks:
+            return
+        if self.slurm:
+            shares = [partial(_run_share, tasks[n::processes], self.slurm.cores) for n in range(processes)]
+            self.slurm.run(stage, shares, self.store.root / "slurm-logs")
+            return
+        cores = self.workers // processes
+        with _progress(stage, len(tasks), audio_seconds) as advance:
+            if processes > 1:
+                _Pool(stage, tasks, cores, advance).run(processes)
+                return
+            worker = Worker(0, cores, advance)
+            for task in tasks:
+                worker.run(task)
+                advance(None)
+
+
+@contextmanager
+def _progress(stage: str, tasks: int, audio_seconds: float | None) -> Iterator[Advance]:
+    total, done = audio_seconds or tasks, 0.0
+    start = last_told = time.monotonic()
+    layout = "{desc}: {percentage:3.0f}% in {elapsed}, {remaining} to go"
+    hidden = True if total == 1 else None
+    with tqdm(desc=stage, total=total, bar_format=layout, smoothing=0, leave=False, disable=hidden) as bar:
+
+        def advance(seconds: float | None) -> None:
+            nonlocal done, last_told
+            if audio_seconds:
+                done = min(total, done + (seconds or 0))
+            elif seconds is None:
+                done += 1
+            bar.update(done - bar.n)
+            if bar.disable and 0 < done < total and time.monotonic() - last_told > _LOG_SECONDS:
+                last_told = time.monotonic()
+                log.info(tqdm.format_meter(done, total, last_told - start, prefix=stage, bar_format=layout))
+
+        yield advance
+
+
+def _run_share(tasks: Sequence[Task], cores: int) -> InputError | OSError | None:
+    """One job of a Slurm array. It returns its first fault: raised, that would be shown as a traceback."""
+    set_up_process()
+    worker, faults = Worker(cores=cores), list[InputError | OSError]()
+    for task in tasks:
         try:
-            futures = [pool.submit(job.run, self.store) for job in jobs]
-            for future in tqdm(as_completed(futures), stage, len(jobs), leave=False, disable=None):
-                future.result()
-        except BrokenProcessPool:
+            worker.run(task)
+        except (InputError, OSError) as error:
+            faults.append(error)  # one task's fault need not waste the others' place in the queue
+    return faults[0] if faults else None
+
+
+@dataclass
+class _Running:
+    process: BaseProcess
+    slot: int
+    task: Task
+    attempt: int
+
+
+class _Pool:
+    """Replaces a worker that dies while the others go on, which the standard library's pools do not."""
+
+    def __init__(self, stage: str, tasks: Sequence[Task], cores: int, advance: Advance) -> None:
+        self.stage, self.waiting, self.cores, self.advance = stage, deque(tasks), cores, advance
+        self.running: dict[Connection, _Running] = {}
+
+    def run(self, processes: int) -> None:
+        try:
+            for slot in range(processes):
+                self._send(self._start(slot, self.waiting.popleft(), 1))
+            while self.running:
+                for pipe in wait(list(self.running)):
+                    assert isinstance(pipe, Connection)
+                    self._receive(pipe)
+        finally:
+            for pipe in list(self.running):
+                self._stop(pipe)
+
+    def _start(self, slot: int, task: Task, attempt: int) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, slot, self.cores))
+        process.start()
+        theirs.close()
+        self.running[ours] = _Running(process, slot, task, attempt)
+        return ours
+
+    def _send(self, pipe: Connection) -> None:
+        with suppress(ConnectionError):  # the worker is dead, and the next read says so
+            pipe.send(self.running[pipe].task)
+
+    def _receive(self, pipe: Connection) -> None:
+        try:
+            message = pipe.recv()
+        except (EOFError, ConnectionError):
+            self._replace(pipe)
+            return
+        if isinstance(message, Exception):
+            raise message
+        self.advance(message)
+        if message is None and self.waiting:
+            self.running[pipe].task, self.running[pipe].attempt = self.waiting.popleft(), 1
+            self._send(pipe)
+        elif message is None:
+            self._stop(pipe)
+
+    def _replace(self, pipe: Connection) -> None:
+        dead = self._stop(pipe)
+        if dead.attempt == _ATTEMPTS:
             raise InputError(
-                f"A worker died in the {stage} stage, perhaps for lack of memory",
+                f"A worker died twice on one task of the {self.stage} stage (exit code "
+                f"{dead.process.exitcode}), most likely for lack of memory",
                 "Run the same command with fewer --workers: finished work is kept.",
             ) from None
-        finally:
-            pool.shutdown(cancel_futures=True)
+        log.warning(f"A worker died in the {self.stage} stage. Another redoes its work in progress.")
+        self._send(self._start(dead.slot, dead.task, dead.attempt + 1))
+
+    def _stop(self, pipe: Connection) -> _Running:
+        state = self.running.pop(pipe)
+        state.process.terminate()
+        state.process.join()
+        pipe.close()
+        return state
+
+
+def _serve(pipe: Connection, slot: int, cores: int) -> None:
+    """For each task, sends seconds of progress, and then None or the error that ended it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    set_up_process()
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    worker = Worker(slot, cores, pipe.send)
+    while True:
+        task = pipe.recv()
+        try:
+            worker.run(task)
+            pipe.send(None)
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            pipe.send(error)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

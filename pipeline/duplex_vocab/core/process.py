@@ -1,4 +1,4 @@
-"""Settings of the whole process."""
+"""The process and its installation: logging, libraries' caches, and the files that come with the package."""
 
 import gc
 import logging
@@ -26,9 +26,6 @@ def set_up_process() -> None:
     logging.basicConfig(format="%(message)s")
     # We hold millions of small objects without cycles; at the default, scanning them takes half the time.
     gc.set_threshold(200_000, 20, 100)
-
-
-# The configs and manifests that come with the package.
 
 
 def shipped_path(*parts: str) -> Path:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,9 @@ from duplex_vocab.core.tally import log
 
 # A larger file is taken to be unchanged while its size and date are.
 LARGE_BYTES = 2**26
+_WORTH_REMEMBERING_BYTES = 2**20
+# A file written within the clock's resolution of now could change again unnoticed.
+_SETTLED_NS = 2 * 10**9
 
 
 def cache_root() -> Path:
@@ -97,6 +100,15 @@ class Store:
                 shutil.rmtree(partial, ignore_errors=True)
         return folder
 
+    def keep_only(self, folders: Iterable[Path]) -> None:
+        """Delete every other output. Only for a store that no other run may be using."""
+        names = {folder.name for folder in folders}
+        for path in self.root.glob("*"):
+            if path.name.startswith(".lock-"):
+                path.unlink()
+            elif path.is_dir() and path.name not in names:
+                shutil.rmtree(path)
+
 
 def _seal(folder: Path) -> None:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -134,17 +146,10 @@ def is_writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-# SHA-256 of files, remembered for large files that have not changed.
-
-
-_WORTH_REMEMBERING = 2**20
-# A file written within the clock's resolution of now could change again unnoticed.
-_SETTLED_NS = 2 * 10**9
-
-
 def checksum(path: Path) -> str:
+    """An input's SHA-256, which is remembered while a large file stays unchanged."""
     status = path.stat()
-    if status.st_size < _WORTH_REMEMBERING:
+    if status.st_size < _WORTH_REMEMBERING_BYTES:
         return file_sha256(path)
     identity = [str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     memo = cache_root() / "checksums" / digest(identity)
