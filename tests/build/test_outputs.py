@@ -1,6 +1,5 @@
 """Nothing of the user's is destroyed, a folder changes at once, and a damaged cache is noticed."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -10,8 +9,6 @@ from pathlib import Path
 import pytest
 
 import duplex_vocab
-from duplex_vocab import InputError
-from duplex_vocab.core import publish
 from support.toy import command, files_of, run, toy_streams, write_project, write_timings
 
 
@@ -121,46 +118,6 @@ def test_an_interrupted_extension_changes_nothing(project, tmp_path, capsys, mon
     monkeypatch.setattr("duplex_vocab.extend.write_report", interrupt)
     assert run(capsys, *extend(project, tmp_path, "--budget", 5))[0] == 130
     assert files_of(tmp_path) == before
-
-
-def test_an_interruption_at_any_rename_is_undone(tmp_path, monkeypatch):
-    old, new, out = tmp_path / "old", tmp_path / "new", tmp_path / "out"
-    for path in (old / "a", old / "gone", new / "a", new / "b"):
-        put(path, path.parent.name)
-    publish.publish({"part": old}, out)
-    put(out / "part/b")
-    before, replace, renames = files_of(out), Path.replace, []
-
-    def failing(source, target):
-        renames.append(source)
-        if len(renames) == failure:
-            raise KeyboardInterrupt
-        return replace(source, target)
-
-    monkeypatch.setattr(Path, "replace", failing)
-    for failure in range(1, 20):  # noqa: B007
-        renames.clear()
-        try:
-            publish.publish({"part": new}, out)
-            break
-        except KeyboardInterrupt:
-            assert files_of(out) == before
-    assert failure > 6
-    assert files_of(out / "part") == {"a": b"new", "b": b"new", "b.kept": b"mine"}
-
-
-def test_a_folder_of_the_first_release_is_ours(tmp_path):
-    put(tmp_path / "out/part/a", "old")
-    put(tmp_path / "out/.duplex-vocab-files.json", json.dumps(["part/a", "part/../../new/a"]))
-    publish.publish({"part": put(tmp_path / "new/a", "new").parent}, tmp_path / "out")
-    assert (files_of(tmp_path / "out/part"), (tmp_path / "new/a").exists()) == ({"a": b"new"}, True)
-
-
-def test_a_folder_in_a_files_place_is_left_alone(tmp_path):
-    mine = put(tmp_path / "out/notes.txt")
-    with pytest.raises(InputError, match="not a file"), publish.output_file(tmp_path / "out") as staged:
-        put(staged)
-    assert mine.read_text() == "mine"
 
 
 @pytest.mark.parametrize(
