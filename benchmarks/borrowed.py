@@ -12,11 +12,10 @@ import numpy as np
 from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.cuts import CutCounter, Cuts
-from duplex_vocab.measure.estimate import FIT_PATH, SpeechFit, approximate, borrow
-from duplex_vocab.measure.frames import FrameCounter
+from duplex_vocab.measure.estimate import FIT_PATH, SpeechFit, approximate, borrow, forget_timings
 from duplex_vocab.measure.prepared import Prepared
-from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.splits import SplitSettings, Untimed, forget_timings, grouped_table, split_table
+from duplex_vocab.measure.rule import FrameCounter, Rule
+from duplex_vocab.measure.splits import SplitSettings, Untimed, grouped_table, split_table
 from duplex_vocab.measure.word_table import Split, concatenate
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.growth import pieces_of

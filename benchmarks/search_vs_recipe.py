@@ -5,8 +5,7 @@ from collections import defaultdict
 
 from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.measure.frames import FrameCounter
-from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.word_table import Split
 from duplex_vocab.vocab.em import training_text
 from duplex_vocab.vocab.growth import pieces_of, rank_words, with_characters

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from statistics import geometric_mean, median
 from typing import NamedTuple
@@ -16,30 +18,90 @@ from duplex_vocab.corpora.fetch import fetch
 from duplex_vocab.corpora.manifest import load_manifest
 from duplex_vocab.corpora.read import read_source
 from duplex_vocab.measure.estimate import (
+    Paces,
     SpeechFit,
-    WordDurations,
+    Spread,
+    character_counts,
     common_rows,
-    fit_paces,
-    fit_spread,
+    forget_timings,
     own_pace,
 )
-from duplex_vocab.measure.frames import FrameCounter
-from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.splits import (
-    SplitSettings,
-    character_counts,
-    forget_timings,
-    grouped_table,
-    split_table,
-)
-from duplex_vocab.measure.word_table import Split, Status
-from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.measure.rule import FrameCounter, Rule
+from duplex_vocab.measure.splits import SplitSettings, grouped_table, split_table
+from duplex_vocab.measure.word_table import Array, Split, Status
+from duplex_vocab.text.languages import Language, resolve_language
+from duplex_vocab.text.words import is_word, nfc, strip_punctuation
 from kit_speech import corpus, kit
 
 CONVERSATION, NARRATIVE, READ = "conversation", "fieldwork", "read"
 _CONVERSATIONAL = ("de", "en", "fr", "hi", "is", "ko", "pcm", "pl")
 # The open build is compared on these, so they test the fit and never enter it.
 _OUTSIDE = ("de.engineeringkiosk", "hi.youtube", "ja.jsut_derived")
+
+_BAND_EDGES_MS = [110, 160, 220, 300, 400, 520, 680, 900]
+_QUANTILES = 500
+# A language has a say in a band only with this many words in it, and a band needs this many languages.
+_ENOUGH_WORDS, _ENOUGH_LANGUAGES = 100, 3
+
+
+class WordDurations(NamedTuple):
+    """One language's timed words."""
+
+    expected_ms: Array
+    real_ms: Array
+    common: Array
+
+
+def fit_paces(utterances: Iterable[tuple[Language, str, float]]) -> Paces:
+    """Medians over (language, text, seconds of speech)."""
+    paces: dict[Language, list[float]] = defaultdict(list)
+    decomposed: dict[Language, list[float]] = defaultdict(list)
+    for language, text, seconds in utterances:
+        characters = "".join(strip_punctuation(word) for word in nfc(text).split() if is_word(word))
+        if language.unspaced:
+            characters = "".join(map(strip_punctuation, characters))
+        if characters:
+            paces[language].append(1000 * seconds / len(characters))
+            decomposed[language].append(1000 * seconds / len(unicodedata.normalize("NFD", characters)))
+    by_script: dict[str, list[float]] = defaultdict(list)
+    for language, values in paces.items():
+        by_script[language.script].append(median(values))
+    return Paces(
+        languages={language.code: round(median(values), 1) for language, values in paces.items()},
+        scripts={script: round(median(values), 1) for script, values in by_script.items()},
+        decomposed=round(median(map(median, decomposed.values())), 1),
+    )
+
+
+def _typical_ratios(languages: list[WordDurations], common: bool) -> list[list[float]]:
+    """Each quantile is the median over languages.
+
+    Cuts come from the shortest durations, and pooled words would owe those to the worst aligner.
+    """
+    bands, levels = [], (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    words = [
+        (np.searchsorted(_BAND_EDGES_MS, expected[rows]), real[rows] / expected[rows])
+        for expected, real, is_common in languages
+        for rows in [is_common == common]
+    ]
+    for band in range(len(_BAND_EDGES_MS) + 1):
+        parts = [ratios[bands_of == band] for bands_of, ratios in words]
+        enough = [part for part in parts if len(part) >= _ENOUGH_WORDS]
+        if len(enough) < _ENOUGH_LANGUAGES:
+            if common:
+                break
+            enough = [np.concatenate(parts)]
+        quantiles = [np.sort(part)[(levels * len(part)).astype(int)] for part in enough]
+        bands.append(np.median(quantiles, axis=0).round(3).tolist())
+    return bands
+
+
+def fit_spread(languages: list[WordDurations]) -> Spread:
+    return Spread(
+        band_edges_ms=list(_BAND_EDGES_MS),
+        ratios=_typical_ratios(languages, common=False),
+        common_ratios=_typical_ratios(languages, common=True),
+    )
 
 
 class Speech(NamedTuple):

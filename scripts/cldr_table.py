@@ -5,7 +5,7 @@ import re
 import subprocess
 import tarfile
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +43,21 @@ def characters_of(unicode_set: str) -> str:
     return "".join(sorted(set(found)))
 
 
+def speakers_of(territories: dict[str, Any], likely: dict[str, str]) -> dict[str, int]:
+    """Summed over territories, under our codes: with a script only where it is not the usual one."""
+    speakers: Counter[str] = Counter()
+    for territory in territories.values():
+        for code, share in territory.get("languagePopulation", {}).items():
+            base, _, script = code.partition("_")
+            usual = likely.get(base, "-").split("-")[1]
+            script = script or usual
+            ours = base if script == usual and base != "zh" else f"{base}-{script}"
+            speakers[ours] += round(int(territory["_population"]) * float(share["_populationPercent"]) / 100)
+    return dict(sorted((+speakers).items()))
+
+
 def main() -> None:
-    core = package_files("cldr-core", r"supplemental/(likelySubtags|aliases)\.json")
+    core = package_files("cldr-core", r"supplemental/(likelySubtags|aliases|territoryInfo)\.json")
     likely = core["likelySubtags"]["supplemental"]["likelySubtags"]
     aliases = core["aliases"]["supplemental"]["metadata"]["alias"]["languageAlias"]
     names = package_files("cldr-localenames-full", r"main/(en)/languages\.json")["en"]["main"]["en"]
@@ -71,6 +84,7 @@ def main() -> None:
             code: name for code, name in names["localeDisplayNames"]["languages"].items() if "alt" not in code
         },
         "exemplars": exemplars,
+        "speakers": speakers_of(core["territoryInfo"]["supplemental"]["territoryInfo"], likely),
     }
     TABLE.write_text(json.dumps(table, ensure_ascii=False, indent=0) + "\n", encoding="utf-8")
 

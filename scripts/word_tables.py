@@ -8,9 +8,8 @@ from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.fetch import fetch
 from duplex_vocab.corpora.manifest import load_manifest
 from duplex_vocab.corpora.read import read_source
-from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.language_data import LanguageData, tabulate
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.splitting import tabulate
 from duplex_vocab.measure.table_file import TableFile, write_table_file
 from duplex_vocab.text.languages import resolve_language
 
@@ -46,8 +45,8 @@ def write_corpus(name: str, codes: list[str]) -> None:
     for source in sources:
         tally, language = Tally(), resolve_language(source.language)
         records = read_source(source, fetch(source), tally)
-        material = LanguageData(streams=records) if source.role == "timings" else LanguageData(lines=records)
-        content: TableFile = tabulate(language, material, Rule(), tally)
+        data = LanguageData(streams=records) if source.role == "timings" else LanguageData(lines=records)
+        content: TableFile = tabulate(language, data, Rule(), tally)
         path = MANIFESTS / "tables" / f"{language.code}.{name}.words.tsv.xz"
         write_table_file(path, content, Rule(), f"{credit} ({first.licence}, {first.url})")
         lines += ["", "[[sources]]", f'language = "{language.code}"']

@@ -11,10 +11,10 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import HuggingFaceEncoder, SentencePieceEncoder, load_encoder
 from duplex_vocab.measure.placement import TokenizedWord, place, tokenize_stream
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.report.measured import measure_streams
 from duplex_vocab.text.words import is_word, nfc, strip_punctuation
 from duplex_vocab.vocab.tokenizer_files import tokenizer_json
 from support.helium import helium_bytes
+from support.measuring import measure_streams
 from support.toy import donor_json, run, toy_streams, write_timings
 from support.vocabularies import small_vocabulary
 
@@ -214,7 +214,7 @@ def test_filtered_cuts_equal_a_plain_reading_of_the_rule(streams, kind, rule):
 def test_batches_do_not_change_the_result(monkeypatch):
     streams = toy_streams("ko", 6, 50) + toy_streams("ja", 6, 50)
     whole = measure_streams(streams, encoder("bpe"))
-    monkeypatch.setattr("duplex_vocab.measure.frames._BATCH_WORDS", 70)
+    monkeypatch.setattr("duplex_vocab.measure.rule._BATCH_WORDS", 70)
     monkeypatch.setattr("duplex_vocab.measure.encoders._BATCH_CHARACTERS", 30)
     monkeypatch.setattr("duplex_vocab.measure.totals._PART_ROWS", 70)
     assert measure_streams(streams, HuggingFaceEncoder("bpe", donor_json())) == whole

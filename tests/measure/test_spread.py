@@ -1,24 +1,14 @@
-"""The fit behind borrowed timings."""
+"""Borrowed timings."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from duplex_vocab.measure.estimate import WordDurations, borrow, common_rows, fit_spread, shipped_fit
+from duplex_vocab.measure.estimate import borrow, common_rows, shipped_fit
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import Untimed
 from duplex_vocab.measure.word_table import Split, Status, WordTable
 from duplex_vocab.text.languages import resolve_language
-
-
-def test_one_bad_aligner_does_not_set_the_shortest_durations():
-    random = np.random.default_rng(0)
-    expected = random.uniform(50, 1100, 20_000)
-    sound = [expected * random.uniform(0.5, 1.5, len(expected)) for _ in range(4)]
-    collapsed = expected * (random.random(len(expected)) > 0.2)
-    spread = fit_spread([WordDurations(expected, real, expected < 0) for real in [*sound, collapsed]])
-    durations = spread.durations(350)
-    assert 175 <= durations.min() < 180 and 500 < durations.max() <= 525
 
 
 def test_only_common_words_are_hurried():

@@ -11,9 +11,9 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import HuggingFaceEncoder, load_encoder
 from duplex_vocab.measure.placement import text_stream
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.report.measured import measure_streams
 from duplex_vocab.vocab.tokenizer_files import tokenizer_json
 from duplex_vocab.vocab.vocabulary import Token
+from support.measuring import measure_streams
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
 import contextlib
+import re
 
 import pytest
 from hypothesis import given
@@ -56,7 +57,7 @@ def test_a_table_measures_as_its_timings_do(tmp_path, capsys, suffix):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("table: 1", "table: 2", "newer format 2. Upgrade"),
+        ("table: 1", "table: 2", "newer format 2.*Upgrade"),
         ("\t5\t", "\tfive\t", "line 5: Not a row"),
         ("\tselect", "", "line 6: Not a row"),
         ("frame_ms: 80", "frame_ms: 40", "frames of 40 ms, not 80"),
@@ -91,3 +92,31 @@ def test_a_table_without_spaces_is_labelled_per_word_also_in_a_folder(tmp_path, 
     figures = measure_timings(tmp_path / "tables", tmp_path)
     assert (figures["encoding"], "per_word" in figures["warnings"][0]) == ("per_word", True)
     assert figures["cut"] == measure_timings(timings, tmp_path, encoding="per_word")["cut"]
+
+
+PRIVATE = ["+354", "581", "2345,", "já", "jon.k@simnet.is", "já", "www.einka.is/jon", "já", "٠٥٠١٢٣٤٥٦٧"]
+
+
+def test_a_table_holds_no_private_text_and_measures_the_same(tmp_path, capsys):
+    streams = toy_streams("el")
+    streams[0].words.extend(
+        (word, 900 + at * 0.64, 900.6 + at * 0.64) for at, word in enumerate([*PRIVATE, "já"])
+    )
+    timings, table = write_timings(tmp_path / "t.jsonl", streams), tmp_path / "t.words.tsv"
+    (tmp_path / "a.txt").write_text("καλημέρα πάρε στο 210 987 6543 σήμερα το πρωί\n", "utf-8")
+    (tmp_path / "tokenizer.json").write_text(donor_json())
+    files = ["--timings", timings, "--text", tmp_path / "a.txt"]
+    _, printed, _ = run(capsys, "table", *files, "--language", "el", "--out", table)
+    content = read_table_file(table, Rule(), Tally())
+    assert not re.search("[1-9١-٩]|jon|simnet|einka", " ".join(content.table.words))
+    assert content.masked_words == 9 and "masked: 9 words" in printed
+    before, after = (measure_timings(path, tmp_path) for path in (timings, table))
+    assert (before["words"], before["raw_words"]) == (after["words"], after["raw_words"])
+    assert abs(before["raw_cut"] - after["raw_cut"]) <= 1
+
+
+def test_a_table_made_of_an_unmasked_one_is_masked(tmp_path, capsys):
+    old, new = tmp_path / "old.words.tsv", tmp_path / "new.words.tsv"
+    old.write_text(VERSION_1 + "555-0199\t4\tkept\t2\t0\ttrain\n555-0188\t4\tkept\t1\t0\ttrain\n", "utf-8")
+    run(capsys, "table", "--timings", old, "--language", "is", "--out", new)
+    assert "000-0000\t4\tkept\t3\t" in new.read_text("utf-8")

@@ -50,3 +50,9 @@ def test_standard_characters():
     hindi = standard_characters(resolve_language("hi"))
     assert "ॿ" in hindi
     assert "\u0958" not in hindi  # NFC text never holds it
+
+
+def test_speakers_are_counted_by_script():
+    millions = {code: resolve_language(code).speakers / 1e6 for code in ("is", "zh", "zh-TW", "qaa-Latn")}
+    assert 0.3 < millions["is"] < 0.5 and millions["zh"] > 1000 and 20 < millions["zh-TW"] < 100
+    assert millions["qaa-Latn"] == 0

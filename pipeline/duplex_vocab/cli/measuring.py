@@ -6,56 +6,72 @@ import os
 import shutil
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from duplex_vocab.cli.options import (
     add_data_arguments,
     add_encoding_argument,
     add_frame_argument,
     add_loss_limit_argument,
-    add_placing_arguments,
     add_plot_argument,
     add_reading_arguments,
     check_plot_name,
-    chosen_streams,
     language_files,
-    placing_options,
     reading_options,
     save_plot,
 )
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.stored import COMPARISON, TEXT_STREAMS
 from duplex_vocab.core.tally import Tally, drop_phrases, log
 
 if TYPE_CHECKING:
     from duplex_vocab.core.records import Stream
 
+_TOKENIZER = "a hub name, a folder, a tokenizer.json or a .model file"
+_SCORE_LINES = (
+    ("Words scored", "words", "{:,}"),
+    ("Unmatched words", "unmatched_words", "{:,}"),
+    ("Unmatched reference words", "unmatched_reference_words", "{:,}"),
+    ("Mean onset error", "mean_onset_error_ms", "{:.1f} ms"),
+    ("Median onset error", "median_onset_error_ms", "{:.1f} ms"),
+    ("Bias (late is positive)", "onset_bias_ms", "{:+.1f} ms"),
+    ("Median bias", "median_onset_bias_ms", "{:+.1f} ms"),
+    ("Within 20 ms", "within_20_ms", "{:.1%}"),
+    ("Within 40 ms", "within_40_ms", "{:.1%}"),
+    ("Within 80 ms", "within_80_ms", "{:.1%}"),
+    ("Onset error after a pause", "onset_error_after_pause_ms", "{:.1f} ms"),
+    ("Mean end error", "mean_end_error_ms", "{:.1f} ms"),
+    ("Words under two frames", "short_words", "{:.1%}"),
+    ("The same in the reference", "reference_short_words", "{:.1%}"),
+)
 
-def measure_arguments(parser: argparse.ArgumentParser) -> None:
+
+def _add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "timings", nargs="+", metavar="TIMINGS", help="files or folders of timings, or word tables"
-    )
-    parser.add_argument(
-        "--tokenizer",
-        required=True,
-        metavar="T",
-        help="a hub name, a folder, a tokenizer.json or a .model file",
+        "timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders of timings, or word tables"
     )
     parser.add_argument(
         "--language", metavar="L", help="the language to measure, and that of files that state none"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_frame_argument(parser)
     add_encoding_argument(parser)
     add_loss_limit_argument(parser)
     add_reading_arguments(parser)
 
 
+def measure_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=_TOKENIZER)
+    add_frame_argument(parser)
+    _add_measuring_arguments(parser)
+
+
 def run_measure(arguments: argparse.Namespace) -> None:
     """Measure a tokenizer's word cut rate on word timings."""
     from duplex_vocab.measure.encoders import load_encoder
+    from duplex_vocab.measure.language_data import collect_files
     from duplex_vocab.measure.rule import Rule
-    from duplex_vocab.measure.splitting import collect_files
     from duplex_vocab.report.console import measure_lines
     from duplex_vocab.report.measured import measure_collected
 
@@ -68,24 +84,11 @@ def run_measure(arguments: argparse.Namespace) -> None:
 
 def compare_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders of timings, or word tables"
-    )
-    parser.add_argument(
-        "--tokenizer",
-        required=True,
-        action="append",
-        metavar="T",
-        help="a hub name, a folder, a tokenizer.json or a .model file; may be repeated",
-    )
-    parser.add_argument(
-        "--language", metavar="L", help="the language to measure, and that of files that state none"
+        "--tokenizer", required=True, action="append", metavar="T", help=f"{_TOKENIZER}; may be repeated"
     )
     parser.add_argument("--frame-ms", metavar="MS,MS...", help="the frame lengths (default: 40,80,160)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_plot_argument(parser)
-    add_encoding_argument(parser)
-    add_loss_limit_argument(parser)
-    add_reading_arguments(parser)
+    _add_measuring_arguments(parser)
 
 
 def _frame_lengths(text: str) -> list[int]:
@@ -99,7 +102,7 @@ def _frame_lengths(text: str) -> list[int]:
 
 def run_compare(arguments: argparse.Namespace) -> None:
     """Compare tokenizers on the same word timings, at several frame lengths."""
-    from duplex_vocab.report.comparison import FORMAT_VERSION, compare
+    from duplex_vocab.report.comparison import compare
 
     check_plot_name(arguments.plot)
     comparison = compare(
@@ -110,7 +113,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
         arguments.encoding,
         arguments.loss_limit,
     )
-    content = {"format_version": FORMAT_VERSION, "results": comparison.results}
+    content = {**COMPARISON.stamp, "results": comparison.results}
     print(json.dumps(content, indent=2) if arguments.json else comparison)
     if arguments.plot:
         save_plot(comparison.plot(), arguments.plot)
@@ -140,8 +143,8 @@ def table_arguments(parser: argparse.ArgumentParser) -> None:
 def run_table(arguments: argparse.Namespace) -> None:
     """Reduce timings or text to a word table: counts without sentences, fit to share."""
     from duplex_vocab.core.publish import output_file
+    from duplex_vocab.measure.language_data import tabulate
     from duplex_vocab.measure.rule import Rule
-    from duplex_vocab.measure.splitting import tabulate
     from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
 
     if not is_table_file(arguments.out):
@@ -156,8 +159,37 @@ def run_table(arguments: argparse.Namespace) -> None:
         content = tabulate(files.language, files.read(rule, tally), rule, tally, arguments.min_count)
         write_table_file(staged, content, rule, arguments.credit)
     print(f"{arguments.out}: {content.table.count.sum():,} words, {len(content.table.words):,} distinct")
+    if content.masked_words:
+        print(
+            f"masked: {content.masked_words:,} words of phone numbers, long numbers, e-mail and web addresses"
+        )
     for phrase in drop_phrases(dict(sorted(tally.dropped.items()))):
         print(f"dropped: {phrase}")
+
+
+def _add_placing_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders")
+    parser.add_argument("--language", metavar="L", help="keep only this language (a BCP 47 code)")
+    parser.add_argument(
+        "--mode",
+        choices=("overwrite", "shift", "fit"),
+        default="overwrite",
+        help="a new word replaces the tokens still waiting (overwrite, the default) or queues behind them "
+        "(shift); or words move as little as gives every token a frame (fit)",
+    )
+    add_encoding_argument(parser)
+    add_frame_argument(parser)
+    add_reading_arguments(parser)
+
+
+def _placing_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"mode": arguments.mode, "encoding": arguments.encoding, "frame_ms": arguments.frame_ms}
+
+
+def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["Stream"]:
+    from duplex_vocab.corpora.read import read_timings
+
+    return read_timings(arguments.timings, reading_options(arguments, arguments.language), tally)
 
 
 def show_arguments(parser: argparse.ArgumentParser) -> None:
@@ -171,14 +203,14 @@ def show_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seconds", type=float, default=4, metavar="S", help="how much to show (default: 4)")
     add_plot_argument(parser)
-    add_placing_arguments(parser)
+    _add_placing_arguments(parser)
 
 
-def _find(arguments: argparse.Namespace) -> "Stream":
+def _stream_to_show(arguments: argparse.Namespace) -> "Stream":
     from duplex_vocab.text.words import is_word
 
     seen: dict[str, None] = {}
-    for stream in chosen_streams(arguments, Tally()):
+    for stream in _chosen_streams(arguments, Tally()):
         if (
             arguments.recording in (None, stream.recording)
             and arguments.speaker in (None, stream.speaker)
@@ -198,9 +230,13 @@ def run_show(arguments: argparse.Namespace) -> None:
     from duplex_vocab.report.grid import frame_grid
 
     check_plot_name(arguments.plot)
-    options = placing_options(arguments)
+    options = _placing_options(arguments)
     grid = frame_grid(
-        _find(arguments), arguments.tokenizer, start=arguments.start, seconds=arguments.seconds, **options
+        _stream_to_show(arguments),
+        arguments.tokenizer,
+        start=arguments.start,
+        seconds=arguments.seconds,
+        **options,
     )
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     text = grid.text(shutil.get_terminal_size((110, 24)).columns, colour)
@@ -212,34 +248,31 @@ def run_show(arguments: argparse.Namespace) -> None:
         save_plot(grid.plot(), arguments.plot)
 
 
-FORMAT_VERSION = 1
-
-
 def stream_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tokenizer", required=True, metavar="T", help="a hub name, folder or file")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=_TOKENIZER)
     parser.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
-    add_placing_arguments(parser)
+    _add_placing_arguments(parser)
 
 
-def _write(arguments: argparse.Namespace, file: BinaryIO) -> None:
+def _write_streams(arguments: argparse.Namespace, file: BinaryIO) -> None:
     import numpy as np
     from tqdm import tqdm
 
     from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, text_stream
 
-    encoder, options, tally = load_encoder(arguments.tokenizer), placing_options(arguments), Tally()
+    encoder, options, tally = load_encoder(arguments.tokenizer), _placing_options(arguments), Tally()
     if encoder.stand_in:
         tally.warn("This tokenizer has a stand-in for Helium: its ids do not fit Moshi's weights.")
     totals: Counter[str] = Counter()
     moves = Moves(arguments.frame_ms)
-    for stream in tqdm(chosen_streams(arguments, tally), unit="stream", disable=None):
+    for stream in tqdm(_chosen_streams(arguments, tally), unit="stream", disable=None):
         placed = text_stream(stream, encoder, trim=True, **options)
         tally.drop("entries_without_letter_or_digit", len(stream.words) - len(placed.words))
         if any(id_ in (PAD, EPAD) for word in placed.words for id_ in word.ids):
             tally.warn(READ_AS_PADDING)
         record = {
-            "format_version": FORMAT_VERSION,
+            **TEXT_STREAMS.stamp,
             **{key: getattr(stream, key) for key in ("recording", "speaker", "language")},
             **options,
             "start_frame": placed.start_frame,
@@ -269,30 +302,12 @@ def run_stream(arguments: argparse.Namespace) -> None:
 
     out = arguments.out
     if out is None:
-        _write(arguments, sys.stdout.buffer)
+        _write_streams(arguments, sys.stdout.buffer)
         return
     if any(out.resolve().is_relative_to(path.resolve()) for path in arguments.timings):
         raise InputError("The output would be written among the timings", "Choose another --out.", out)
     with output_file(out, [arguments.tokenizer]) as staged, staged.open("wb") as file:
-        _write(arguments, file)
-
-
-_LINES = (
-    ("Words scored", "words", "{:,}"),
-    ("Unmatched words", "unmatched_words", "{:,}"),
-    ("Unmatched reference words", "unmatched_reference_words", "{:,}"),
-    ("Mean onset error", "mean_onset_error_ms", "{:.1f} ms"),
-    ("Median onset error", "median_onset_error_ms", "{:.1f} ms"),
-    ("Bias (late is positive)", "onset_bias_ms", "{:+.1f} ms"),
-    ("Median bias", "median_onset_bias_ms", "{:+.1f} ms"),
-    ("Within 20 ms", "within_20_ms", "{:.1%}"),
-    ("Within 40 ms", "within_40_ms", "{:.1%}"),
-    ("Within 80 ms", "within_80_ms", "{:.1%}"),
-    ("Onset error after a pause", "onset_error_after_pause_ms", "{:.1f} ms"),
-    ("Mean end error", "mean_end_error_ms", "{:.1f} ms"),
-    ("Words under two frames", "short_words", "{:.1%}"),
-    ("The same in the reference", "reference_short_words", "{:.1%}"),
-)
+        _write_streams(arguments, file)
 
 
 def score_timings_arguments(parser: argparse.ArgumentParser) -> None:
@@ -318,7 +333,7 @@ def run_score_timings(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(figures, indent=2))
         return
-    for label, key, layout in _LINES:
+    for label, key, layout in _SCORE_LINES:
         print(f"{label:<27}{'-' if figures[key] is None else layout.format(figures[key]):>10}")
 
 

@@ -2,21 +2,20 @@
 
 import argparse
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.formats import FORMATS, is_format
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from duplex_vocab.core.records import Stream
     from duplex_vocab.corpora.manifest import ReadOptions
     from duplex_vocab.measure.language_data import LanguageFiles
     from duplex_vocab.report.summary import Summary
+
+# Each kind of file, and the entry by which it would differ from run to run.
+_DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
 
 
 def add_frame_argument(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +81,8 @@ def reading_options(
     """A command that reads several roles names one, and a format of another role is then left out."""
     from pydantic import ValidationError
 
+    from duplex_vocab.core.settings import advice
+    from duplex_vocab.corpora.formats import FORMATS, is_format
     from duplex_vocab.corpora.manifest import ReadOptions
     from duplex_vocab.corpora.model_files import reserved_by
 
@@ -98,17 +99,15 @@ def reading_options(
         raise InputError("--tier and --unit do nothing without timings", "Leave them out, or give --timings.")
     given = {key: getattr(arguments, key) for key in ("unit", "tier", "charset", "as_written")}
     tokenizers = getattr(arguments, "tokenizer", None) or []
-    reserve = [
-        *arguments.reserve,
-        *reserved_by(*tokenizers if isinstance(tokenizers, list) else [tokenizers]),
-    ]
+    if not isinstance(tokenizers, list):
+        tokenizers = [tokenizers]
+    reserve = [*arguments.reserve, *reserved_by(*tokenizers)]
     try:
         return ReadOptions(format=chosen, language=language, columns=columns, **given).keeping(reserve)
     except ValidationError as error:
         fault = error.errors()[0]
         flag = "--column" if fault["loc"][0] == "columns" else f"--{fault['loc'][0]}"
-        mend = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-        raise InputError(f"Bad value {fault['input']!r} for {flag}", f"{mend}.") from None
+        raise InputError(f"Bad value {fault['input']!r} for {flag}", advice(fault)) from None
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -132,21 +131,6 @@ def language_files(arguments: argparse.Namespace) -> "LanguageFiles":
     return LanguageFiles.of(arguments.language, arguments.timings, arguments.text, *options)
 
 
-def add_placing_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders")
-    parser.add_argument("--language", metavar="L", help="keep only this language (a BCP 47 code)")
-    parser.add_argument(
-        "--mode",
-        choices=("overwrite", "shift", "fit"),
-        default="overwrite",
-        help="a new word replaces the tokens still waiting (overwrite, the default) or queues behind them "
-        "(shift); or words move as little as gives every token a frame (fit)",
-    )
-    add_encoding_argument(parser)
-    add_frame_argument(parser)
-    add_reading_arguments(parser)
-
-
 def add_trainer_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of the commands that write the files of Kyutai's trainer."""
     parser.add_argument(
@@ -161,20 +145,6 @@ def add_trainer_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the trainer's duration_sec: no word may cross a multiple of it (default: 100)",
     )
-
-
-def placing_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"mode": arguments.mode, "encoding": arguments.encoding, "frame_ms": arguments.frame_ms}
-
-
-def chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["Stream"]:
-    from duplex_vocab.corpora.read import read_timings
-
-    return read_timings(arguments.timings, reading_options(arguments, arguments.language), tally)
-
-
-# Each kind of file, and the entry by which it would differ from run to run.
-_DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
 
 
 def add_plot_argument(parser: argparse.ArgumentParser) -> None:

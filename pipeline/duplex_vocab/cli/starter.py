@@ -13,7 +13,7 @@ from duplex_vocab import config
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import atomic_file
-from duplex_vocab.corpora import manifest
+from duplex_vocab.core.stored import CONFIG, MANIFEST
 from duplex_vocab.corpora.formats import FORMATS
 from duplex_vocab.measure.table_file import is_table_file
 from duplex_vocab.text.languages import Language
@@ -77,7 +77,7 @@ def _keys(settings: Settings, chosen: Mapping[str, Any]) -> Iterator[str]:
 
 def config_text(manifest_name: str, languages: Sequence[Language]) -> str:
     chosen = {
-        "format_version": config.FORMAT_VERSION,
+        "format_version": CONFIG.version,
         "manifests": [manifest_name],
         "languages": [language.code for language in languages],
     }
@@ -112,7 +112,7 @@ def _source_lines(files: OwnFiles, folder: Path) -> Iterator[str]:
 def manifest_text(name: str, files: Sequence[OwnFiles], folder: Path) -> str:
     lines = [
         "# A duplex-vocab manifest: where a corpus lies, and on what terms. One manifest a licence.",
-        _assignment("format_version", manifest.FORMAT_VERSION),
+        _assignment("format_version", MANIFEST.version),
         _assignment("name", re.sub(r"[^\w.-]+", "-", name).strip(".-") or "own"),
         "",
         "# The report and the model card repeat these.",

@@ -1,4 +1,4 @@
-"""Counting cut words on a table, tokenizing each distinct word or run only once."""
+"""The cut rate of a word table, and its interval. Each distinct word or run is tokenized only once."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,11 @@ from duplex_vocab.text.words import reserved_word_pattern
 
 # "cut" is PolyPlex's filtered rate; "raw" has no filter and includes punctuation.
 Objective = Literal["cut", "raw"]
+
+_RESAMPLES = 2000
+# Pooling recordings at random keeps them whole, and bounds the work.
+_MOST_POOLS = 1000
+_Z = 1.959964
 
 
 class Cuts(NamedTuple):
@@ -115,17 +120,8 @@ class CutCounter:
         return np.bincount(self.table.group, per_row, len(self.table.groups))
 
 
-# A 95% interval for a cut rate, by bootstrap over recordings.
-
-
-_RESAMPLES = 2000
-# Pooling recordings at random keeps them whole, and bounds the work.
-_MOST_POOLS = 1000
-_Z = 1.959964
-
-
 def interval(cut: Array, words: Array) -> tuple[float, float]:
-    """The interval of sum(cut) / sum(words), given both counts for each recording."""
+    """The 95% interval of sum(cut) / sum(words), by bootstrap. Both counts are by recording."""
     cut, words = cut[words > 0], words[words > 0]
     if not len(words):
         return 0.0, 1.0

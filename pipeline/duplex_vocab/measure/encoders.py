@@ -20,11 +20,11 @@ from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import WORD_START
 
 # The printable alphabet in which byte-level BPE vocabularies spell their bytes.
-
-
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
 _TO_LATIN_1 = {256 + index: byte for index, byte in enumerate(_OTHERS)}
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_BATCH_CHARACTERS = 200_000
 
 
 def decode_byte_level(token: str) -> bytes:
@@ -32,10 +32,6 @@ def decode_byte_level(token: str) -> bytes:
         return token.translate(_TO_LATIN_1).encode("latin-1")
     except UnicodeEncodeError:  # added tokens are plain text
         return token.encode()
-
-
-_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
-_BATCH_CHARACTERS = 200_000
 
 
 class Encoded(NamedTuple):

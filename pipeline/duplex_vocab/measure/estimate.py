@@ -1,29 +1,38 @@
 """Frames for words that nobody timed: PolyPlex's approximation, and timings borrowed from real speech."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from statistics import median
-from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.splits import Untimed, character_counts, stable_hash
+from duplex_vocab.measure.splits import TEXT_GROUP, Untimed, stable_hash
 from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable
 from duplex_vocab.text.languages import Language
-from duplex_vocab.text.words import is_word, nfc, strip_punctuation
+from duplex_vocab.text.words import strip_punctuation
 
-# How fast a language is spoken, in milliseconds a character.
+FIT_PATH = Path(__file__).with_name("speech_fit.json")
+# Common words are hurried far more often than others of their length, but are one token in any vocabulary.
+# With one spread for both, their haste would be charged to the rare words, which take several tokens.
+_COMMON_SHARE = 0.001
+# Any longer time is as good as this for fitting a word's tokens.
+_LONGEST_MS = 4000
+# Fewer characters than this in utterances of known duration say too little about a language's pace.
+_ENOUGH_CHARACTERS = 2000
+# No speech is this many times faster or slower than its language's usual pace.
+_PACE_FACTOR = 4
+# A longer silence ends an utterance.
+_PAUSE_MS = 1000
 
 
 class Paces(Settings):
+    """How fast languages are spoken, in milliseconds a character."""
+
     languages: dict[str, float]
     scripts: dict[str, float]
     # For other scripts. Counting characters after decomposition makes a Hangul syllable its letters.
@@ -35,113 +44,25 @@ class Paces(Settings):
             return known
         counts = {strip_punctuation(word): count for word, count in table.word_counts().items()}
         letters = sum(len(unicodedata.normalize("NFD", word)) * count for word, count in counts.items())
-        return (
-            self.decomposed
-            * max(letters, 1)
-            / max(sum(len(word) * count for word, count in counts.items()), 1)
-        )
-
-
-def fit_paces(utterances: Iterable[tuple[Language, str, float]]) -> Paces:
-    """Medians over (language, text, seconds of speech)."""
-    paces: dict[Language, list[float]] = defaultdict(list)
-    decomposed: dict[Language, list[float]] = defaultdict(list)
-    for language, text, seconds in utterances:
-        characters = "".join(strip_punctuation(word) for word in nfc(text).split() if is_word(word))
-        if language.unspaced:
-            characters = "".join(map(strip_punctuation, characters))
-        if characters:
-            paces[language].append(1000 * seconds / len(characters))
-            decomposed[language].append(1000 * seconds / len(unicodedata.normalize("NFD", characters)))
-    by_script: dict[str, list[float]] = defaultdict(list)
-    for language, values in paces.items():
-        by_script[language.script].append(median(values))
-    return Paces(
-        languages={language.code: round(median(values), 1) for language, values in paces.items()},
-        scripts={script: round(median(values), 1) for script, values in by_script.items()},
-        decomposed=round(median(map(median, decomposed.values())), 1),
-    )
-
-
-# How the time from one word to the next spreads around what its length predicts.
-
-
-# Short words are stretched and long ones compressed, so each band of expected duration has its own spread.
-_BAND_EDGES_MS = [110, 160, 220, 300, 400, 520, 680, 900]
-_QUANTILES = 500
-# A language has a say in a band only with this many words in it, and a band needs this many languages.
-_ENOUGH_WORDS, _ENOUGH_LANGUAGES = 100, 3
-# Common words are hurried far more often than others of their length, but are one token in any vocabulary.
-# With one spread for both, their haste would be charged to the rare words, which take several tokens.
-_COMMON_SHARE = 0.001
+        characters = sum(len(word) * count for word, count in counts.items())
+        return self.decomposed * max(letters, 1) / max(characters, 1)
 
 
 class Spread(Settings):
+    """How the time from one word to the next spreads around what its length predicts."""
+
+    # Short words are stretched and long ones compressed, so each band of expected duration has its own.
     band_edges_ms: list[float]
     # For each band, evenly spaced quantiles of real duration over expected duration.
     ratios: list[list[float]]
     # The same for common words, in the first bands: few long words are common.
-    common_ratios: list[list[float]] = Field(default_factory=list)
+    common_ratios: list[list[float]]
 
     def durations(self, expected_ms: float, common: bool = False) -> Array:
         """Equally likely durations of a word."""
         band = int(np.searchsorted(self.band_edges_ms, expected_ms))
         ratios = self.common_ratios if common and band < len(self.common_ratios) else self.ratios
         return expected_ms * np.array(ratios[band])
-
-
-class WordDurations(NamedTuple):
-    """One language's timed words."""
-
-    expected_ms: Array
-    real_ms: Array
-    common: Array
-
-
-def common_rows(table: WordTable) -> Array:
-    """Which rows hold a common word. Only `train` is counted, so that held-out words shape nothing."""
-    word = Numbering().numbers([word.lower() for word in table.stripped_words])[table.word]
-    counts = np.bincount(word, table.count * (table.split == Split.TRAIN))
-    return np.asarray(counts[word] - 1 > _COMMON_SHARE * counts.sum())
-
-
-def _typical_ratios(languages: list[WordDurations], common: bool) -> list[list[float]]:
-    """Each quantile is the median over languages.
-
-    Cuts come from the shortest durations, and pooled words would owe those to the worst aligner.
-    """
-    bands, levels = [], (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    words = [
-        (np.searchsorted(_BAND_EDGES_MS, expected[rows]), real[rows] / expected[rows])
-        for expected, real, is_common in languages
-        for rows in [is_common == common]
-    ]
-    for band in range(len(_BAND_EDGES_MS) + 1):
-        parts = [ratios[bands_of == band] for bands_of, ratios in words]
-        enough = [part for part in parts if len(part) >= _ENOUGH_WORDS]
-        if len(enough) < _ENOUGH_LANGUAGES:
-            if common:
-                break
-            enough = [np.concatenate(parts)]
-        quantiles = [np.sort(part)[(levels * len(part)).astype(int)] for part in enough]
-        bands.append(np.median(quantiles, axis=0).round(3).tolist())
-    return bands
-
-
-def fit_spread(languages: list[WordDurations]) -> Spread:
-    return Spread(
-        band_edges_ms=list(_BAND_EDGES_MS),
-        ratios=_typical_ratios(languages, common=False),
-        common_ratios=_typical_ratios(languages, common=True),
-    )
-
-
-FIT_PATH = Path(__file__).with_name("speech_fit.json")
-# Any longer time is as good as this for fitting a word's tokens.
-_LONGEST_MS = 4000
-# Fewer characters than this in utterances of known duration say too little about a language's pace.
-_ENOUGH_CHARACTERS = 2000
-_PACE_FACTOR = 4
 
 
 class SpeechFit(Settings):
@@ -159,6 +80,56 @@ class SpeechFit(Settings):
 @cache
 def shipped_fit() -> SpeechFit:
     return SpeechFit.model_validate_json(FIT_PATH.read_bytes())
+
+
+def character_counts(table: WordTable) -> Array:
+    """Each row's characters, without punctuation at the word's ends."""
+    return np.array(list(map(len, table.stripped_words)), np.int64)[table.word]
+
+
+def common_rows(table: WordTable) -> Array:
+    """Which rows hold a common word. Only `train` is counted, so that held-out words shape nothing."""
+    word = Numbering().numbers([word.lower() for word in table.stripped_words])[table.word]
+    counts = np.bincount(word, table.count * (table.split == Split.TRAIN))
+    return np.asarray(counts[word] - 1 > _COMMON_SHARE * counts.sum())
+
+
+def forget_timings(table: WordTable, frame_ms: int, in_order: bool) -> Untimed:
+    """Timed words as text. Rows that are `in_order` as spoken keep each utterance's duration."""
+    pace = np.zeros(len(table))
+    if in_order and len(table):
+        spoken_ms = table.frames.astype(np.int64) * frame_ms
+        ends = spoken_ms > _PAUSE_MS
+        utterance: Array = np.cumsum(ends) - ends
+        duration, characters = (
+            np.bincount(utterance, each * ~ends) for each in (spoken_ms, character_counts(table))
+        )
+        pace = (duration / np.maximum(characters, 1))[utterance] * (table.status != Status.CROWDED)
+    rows = np.flatnonzero((table.status != Status.HIGH_LOSS) & (table.count > 0))
+    kept = table.take(rows)
+    untimed = replace(
+        kept, frames=np.zeros_like(kept.frames), status=np.full_like(kept.status, Status.UNTIMED)
+    )
+    return Untimed(untimed, pace[rows])
+
+
+def draw_sample(untimed: Untimed, size: int, seed: str, tally: Tally) -> tuple[Untimed, WordTable]:
+    """About `size` words of each split, as one group, and the rest of `train`."""
+    table = replace(untimed.table, groups=[TEXT_GROUP], group=np.zeros_like(untimed.table.group))
+    chance = np.minimum(1, size / np.maximum(np.bincount(table.split, table.count), 1))[table.split]
+    random = np.random.default_rng(stable_hash(seed))
+    firsts, run = np.flatnonzero(~table.joined), np.cumsum(~table.joined) - 1
+    copies = random.binomial(table.count[firsts], chance[firsts])  # a run goes whole or not at all
+    drawn = copies[run]
+    left, is_train = table.count - drawn, table.split == Split.TRAIN
+    tally.drop("held_out_words_beyond_the_sample", left[~is_train].sum())
+    rows = np.flatnonzero(drawn)
+    if table.has_runs:  # each use of a run gets rows of its own, and so its own frames
+        sizes = np.repeat(np.bincount(run), copies)
+        rows = np.repeat(np.repeat(firsts, copies) - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        drawn = np.ones_like(drawn)
+    rest = replace(table, count=left).take(np.flatnonzero(left * is_train))
+    return Untimed(replace(table, count=drawn).take(rows), untimed.pace[rows]), rest
 
 
 def own_pace(untimed: Untimed) -> float | None:

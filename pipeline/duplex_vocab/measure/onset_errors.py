@@ -11,13 +11,12 @@ import regex
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream, Word
+from duplex_vocab.core.stored import TIMING_SCORES
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.measure.frames import FrameCounter
-from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.word_table import Status
 from duplex_vocab.text.words import is_word, nfc
 
-FORMAT_VERSION = 1
 TOLERANCES_MS = (20, 40, 80)
 _PAUSE_MS = 200
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
@@ -47,7 +46,7 @@ def score_timings(streams: Sequence[Stream], reference: Sequence[Stream]) -> dic
         )
     errors = np.abs(onsets)
     return {
-        "format_version": FORMAT_VERSION,
+        **TIMING_SCORES.stamp,
         "recordings": len(partners),
         "words": len(onsets),
         "unmatched_words": _count(ours) - len(onsets),

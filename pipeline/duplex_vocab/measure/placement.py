@@ -1,4 +1,8 @@
-"""From timed words to the text stream that a trainer writes beside the audio codes."""
+"""From timed words to the text stream that a trainer writes beside the audio codes.
+
+It is written frame by frame, as in Moshi's section 3.4.4. So it is also the plain version of the cut rate,
+which the tests hold the table-based one against.
+"""
 
 from bisect import bisect_right
 from collections import deque
@@ -11,15 +15,11 @@ import numpy as np
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import private
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import is_unspaced_stream, is_word, nfc, runs_on
-
-# The text stream, written frame by frame as in Moshi's section 3.4.4.
-#
-# This is the plain version of the cut rate: the tests hold the table-based one against it.
-
 
 EPAD, PAD = 0, 3
 READ_AS_PADDING = (
@@ -28,6 +28,11 @@ READ_AS_PADDING = (
 )
 # A new word replaces the tokens still waiting, or queues behind them; or words move so that none wait.
 Mode = Literal["overwrite", "shift", "fit"]
+# Text that is further than this from its sound no longer goes with it.
+MOVE_LIMIT_MS = 1000
+_PLACES_NAMED = 3
+# No recording is silent for this long, and writing the PADs up to a stray time could take hours.
+_LONGEST_GAP_HOURS = 6
 
 
 class TokenizedWord(NamedTuple):
@@ -102,17 +107,9 @@ def place(words: list[TokenizedWord], mode: Mode = "overwrite", frames: int | No
     return placed
 
 
-# How far words were moved so that no token is lost.
-
-
-# Text that is further than this from its sound no longer goes with it.
-MOVE_LIMIT_MS = 1000
-_PLACES_NAMED = 3
-
-
 @dataclass
 class Moves:
-    """Sums over any number of streams."""
+    """How far words were moved so that no token is lost, summed over any number of streams."""
 
     frame_ms: int = 80
     words: int = 0
@@ -158,17 +155,13 @@ class Moves:
         if not self.over_limit:
             return None
         places = "; ".join(
-            f"{name} at {second:.1f} s, by {ms / 1000:.1f} s" for ms, name, second in self.places
+            f"{private(name)} at {second:.1f} s, by {ms / 1000:.1f} s" for ms, name, second in self.places
         )
         return (
             f"{self.over_limit:,} of {self.words:,} words move by over {MOVE_LIMIT_MS / 1000:g} s "
             f"({places}). The vocabulary is too small for this language, unless those timings are wrong: "
             "add tokens with `duplex-vocab extend --encoding per_word --objective raw`."
         )
-
-
-# No recording is silent for this long, and writing the PADs up to a stray time could take hours.
-_LONGEST_GAP_HOURS = 6
 
 
 class TextStream(NamedTuple):

@@ -11,51 +11,30 @@ from pydantic import Field
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import read_json, write_json
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.measure.estimate import SpeechFit, approximate, borrow, shipped_fit, with_plausible_pace
-from duplex_vocab.measure.frames import filtered_words
-from duplex_vocab.measure.language_data import LanguageData
-from duplex_vocab.measure.rule import NO_RUNNING_TEXT, Encoding, Rule
-from duplex_vocab.measure.splits import SplitSettings, Untimed, draw_sample, forget_timings, join_untimed
-from duplex_vocab.measure.splitting import Splits, split_material, without_wrong_last_words
+from duplex_vocab.measure.estimate import (
+    SpeechFit,
+    approximate,
+    borrow,
+    draw_sample,
+    forget_timings,
+    shipped_fit,
+    with_plausible_pace,
+)
+from duplex_vocab.measure.language_data import (
+    NO_RUNNING_TEXT,
+    LanguageData,
+    Splits,
+    split_data,
+    without_wrong_last_words,
+)
+from duplex_vocab.measure.rule import Encoding, Rule, filtered_words
+from duplex_vocab.measure.splits import SplitSettings, Untimed, join_untimed
 from duplex_vocab.measure.word_table import Split, Status, WordTable, concatenate
 from duplex_vocab.text.languages import Language, resolve_language
 
-# The training words that only one of many recordings or documents holds.
-
-
-# With fewer in training, most of a language's ordinary words would be in only one.
-MANY = 5
-
-Counts = Mapping[str, int]
-
-
-def _recordings(table: WordTable) -> Iterator[Counts]:
-    rows = np.flatnonzero((table.split == Split.TRAIN) & (table.status != Status.HIGH_LOSS))
-    rows = rows[np.argsort(table.group[rows], kind="stable")]
-    for own in np.split(rows, np.flatnonzero(np.diff(table.group[rows])) + 1):
-        yield table.take(own).word_counts()
-
-
-def sole_holders(words: Splits, training: Callable[[], WordTable], all_text_trains: bool) -> dict[str, int]:
-    """For each such word, a number for its holder. Text of unknown origin holds a word too."""
-    timed = [file.table.timed() for file in words.files if file.grouped_by == "recording"]
-    if words.spoken.groups == words.counter.recordings:  # and not stretches of a few
-        timed.append(words.spoken)
-    kinds: list[list[Counts]] = [
-        [counts for table in timed for counts in _recordings(table) if counts],
-        [counts for split, counts in words.running.documents if all_text_trains or split == Split.TRAIN],
-    ]
-    holders = [counts for kind in kinds if len(kind) >= MANY for counts in kind]
-    totals = training().word_counts() if holders else {}
-    return {
-        word: number
-        for number, counts in enumerate(holders)
-        for word, count in counts.items()
-        if count == totals.get(word)
-    }
-
-
-_TABLES = ("table", "text", "held_out")
+# With fewer recordings in training, most of a language's ordinary words would be in only one.
+_MANY_RECORDINGS = 5
+_TABLES = ("table", "text", "held_out", "sentences")
 _EXCERPTS, _EXCERPT_WORDS = 200, 7
 
 
@@ -85,6 +64,8 @@ class Prepared:
     excerpts: list[list[Any]] = field(default_factory=list)
     # The timed words of `eval` in spoken order; none where word tables or estimates are measured.
     held_out: WordTable = field(default_factory=lambda: concatenate([]))
+    # The training words that came from speech or sentences, and not from lists of words.
+    sentences: WordTable = field(default_factory=lambda: concatenate([]))
     # The `name`, `credit` and `licence` of each word table.
     tables: list[dict[str, str]] = field(default_factory=list)
     # Timed words that a model transcribed.
@@ -125,14 +106,14 @@ class Prepared:
 
 def prepare(
     language: Language,
-    material: LanguageData,
+    data: LanguageData,
     rule: Rule,
     splits: SplitSettings,
     timings: TimingSettings,
     tally: Tally,
     fit: SpeechFit | None = None,
 ) -> Prepared:
-    words = split_material(material, language, rule, splits, tally)[language.code]
+    words = split_data(data, language, rule, splits, tally)[language.code]
     words = replace(words, spoken=without_wrong_last_words(words.spoken, tally))
     for reason, count in filtered_words(words.timed).items():
         tally.drop(reason, count)
@@ -143,13 +124,18 @@ def prepare(
         prepared = _estimated(language, words, rule, timings, fit or shipped_fit(), tally)
     if prepared.encoding(rule.encoding) != rule.encoding and len(prepared.table):
         tally.warn(NO_RUNNING_TEXT.format(language.code))
+    all_text_trains = prepared.timing == "measured"
+    running = words.running.table if all_text_trains else words.running.table.part(Split.TRAIN)
+    timed = words.timed.part(Split.TRAIN)
+    sound = timed.take(np.flatnonzero(timed.status != Status.HIGH_LOSS))
     return replace(
         prepared,
+        sentences=_for_training([sound.unjoined(), running.unjoined()]),
         dropped=dict(tally.dropped),
         warnings=tally.warnings,
         tables=[{"name": file.name, "credit": file.credit, "licence": file.licence} for file in words.files],
         transcribed_words=words.counter.transcribed_words,
-        sole_holders=sole_holders(words, prepared.training_words, prepared.timing == "measured"),
+        sole_holders=_words_of_one_recording(words, prepared.training_words, all_text_trains),
     )
 
 
@@ -208,3 +194,31 @@ def _excerpts(spoken: WordTable) -> list[list[Any]]:
         ]
         for first in firsts[:: -(-len(firsts) // _EXCERPTS) or 1].tolist()
     ]
+
+
+def _recordings(table: WordTable) -> Iterator[Mapping[str, int]]:
+    rows = np.flatnonzero((table.split == Split.TRAIN) & (table.status != Status.HIGH_LOSS))
+    rows = rows[np.argsort(table.group[rows], kind="stable")]
+    for own in np.split(rows, np.flatnonzero(np.diff(table.group[rows])) + 1):
+        yield table.take(own).word_counts()
+
+
+def _words_of_one_recording(
+    words: Splits, training: Callable[[], WordTable], all_text_trains: bool
+) -> dict[str, int]:
+    """Each with its recording's or document's number. A use in text of unknown origin rules a word out."""
+    timed = [file.table.timed() for file in words.files if file.grouped_by == "recording"]
+    if words.spoken.groups == words.counter.recordings:  # and not stretches of a few
+        timed.append(words.spoken)
+    kinds: list[list[Mapping[str, int]]] = [
+        [counts for table in timed for counts in _recordings(table) if counts],
+        [counts for split, counts in words.running.documents if all_text_trains or split == Split.TRAIN],
+    ]
+    recordings = [counts for kind in kinds if len(kind) >= _MANY_RECORDINGS for counts in kind]
+    totals = training().word_counts() if recordings else {}
+    return {
+        word: number
+        for number, counts in enumerate(recordings)
+        for word, count in counts.items()
+        if count == totals.get(word)
+    }

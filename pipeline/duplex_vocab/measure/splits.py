@@ -1,4 +1,4 @@
-"""Text without timings as a split table of words."""
+"""Dividing recordings and text into train, select and eval."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -12,16 +12,15 @@ from pydantic import Field, model_validator
 from duplex_vocab.core.records import TextLine
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.measure.frames import FrameCounter
+from duplex_vocab.measure.rule import FrameCounter
 from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable, concatenate
 from duplex_vocab.text.languages import Language
 from duplex_vocab.text.words import is_word, nfc, split_runs, strip_punctuation
 
-# Dividing recordings and text into train, select and eval.
-
-
 # Below this many groups, chance could leave a split nearly empty, so they are dealt out in hash order.
 _ENOUGH_FOR_CHANCE = 50
+# Text is never measured by document, so all of it is one group.
+TEXT_GROUP = "text"
 
 
 class SplitSettings(Settings):
@@ -70,12 +69,6 @@ def split_table(table: WordTable, settings: SplitSettings) -> WordTable:
     return replace(table, split=splits[table.group])
 
 
-def split_counts(counts: Array, settings: SplitSettings, seed: str) -> Array:
-    """Each count divided by a seeded draw, as columns in the order of `Split`."""
-    shares = [1 - settings.select - settings.eval, settings.select, settings.eval]
-    return np.random.default_rng([stable_hash(seed), settings.fold]).multinomial(counts, shares)
-
-
 def grouped_table(counter: FrameCounter, settings: SplitSettings) -> tuple[WordTable, str]:
     table = counter.table()
     if len(_groups_with_words(table)) >= settings.min_recordings:
@@ -83,12 +76,9 @@ def grouped_table(counter: FrameCounter, settings: SplitSettings) -> tuple[WordT
     return counter.table(settings.stretch_seconds), "stretch"
 
 
-_GROUP = "text"
-# A longer silence ends an utterance.
-_PAUSE_MS = 1000
-
-
 class Untimed(NamedTuple):
+    """Words without times."""
+
     table: WordTable
     # For each row, the milliseconds a character of its utterance, or 0 where its duration is unknown.
     pace: Array
@@ -104,11 +94,6 @@ def join_untimed(parts: list[Untimed]) -> Untimed:
     return Untimed(
         concatenate([part.table for part in parts]), np.concatenate([[], *(part.pace for part in parts)])
     )
-
-
-def character_counts(table: WordTable) -> Array:
-    """Each row's characters, without punctuation at the word's ends."""
-    return np.array(list(map(len, table.stripped_words)), np.int64)[table.word]
 
 
 def _words_only(untimed: Untimed, tally: Tally) -> Untimed:
@@ -161,7 +146,7 @@ def lines_table(lines: list[TextLine], language: Language, settings: SplitSettin
         rows += [(words[word], count, split, False, pace) for word, count in total.items()]
     *columns, paces = np.array(rows, np.int64).reshape(-1, 5).T
     named = dict(zip(("word", "count", "split", "joined"), columns, strict=True))
-    table = WordTable.of(list(words), [_GROUP], status=Status.UNTIMED, **named)
+    table = WordTable.of(list(words), [TEXT_GROUP], status=Status.UNTIMED, **named)
     untimed = _words_only(Untimed(table, paces.astype(float)), tally)
     return untimed._replace(documents=[(split, counts) for (split, _), counts in documents.items()])
 
@@ -176,45 +161,11 @@ def counts_table(
             for word in run:
                 totals[word] += entry.count
     words = sorted(totals)
-    drawn = split_counts(np.array([totals[word] for word in words], np.int64), settings, language.code)
+    random = np.random.default_rng([stable_hash(language.code), settings.fold])
+    shares = [1 - settings.select - settings.eval, settings.select, settings.eval]
+    drawn = random.multinomial(np.array([totals[word] for word in words], np.int64), shares)
     row, split = np.divmod(np.arange(drawn.size), len(Split))
-    table = WordTable.of(words, [_GROUP], word=row, count=drawn.ravel(), split=split, status=Status.UNTIMED)
-    return _words_only(Untimed.without_pace(table), tally)
-
-
-def draw_sample(untimed: Untimed, size: int, seed: str, tally: Tally) -> tuple[Untimed, WordTable]:
-    """About `size` words of each split, as one group, and the rest of `train`."""
-    table = replace(untimed.table, groups=[_GROUP], group=np.zeros_like(untimed.table.group))
-    chance = np.minimum(1, size / np.maximum(np.bincount(table.split, table.count), 1))[table.split]
-    random = np.random.default_rng(stable_hash(seed))
-    firsts, run = np.flatnonzero(~table.joined), np.cumsum(~table.joined) - 1
-    copies = random.binomial(table.count[firsts], chance[firsts])  # a run goes whole or not at all
-    drawn = copies[run]
-    left, is_train = table.count - drawn, table.split == Split.TRAIN
-    tally.drop("held_out_words_beyond_the_sample", left[~is_train].sum())
-    rows = np.flatnonzero(drawn)
-    if table.has_runs:  # each use of a run gets rows of its own, and so its own frames
-        sizes = np.repeat(np.bincount(run), copies)
-        rows = np.repeat(np.repeat(firsts, copies) - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        drawn = np.ones_like(drawn)
-    rest = replace(table, count=left).take(np.flatnonzero(left * is_train))
-    return Untimed(replace(table, count=drawn).take(rows), untimed.pace[rows]), rest
-
-
-def forget_timings(table: WordTable, frame_ms: int, in_order: bool) -> Untimed:
-    """Timed words as text. Rows that are `in_order` as spoken keep each utterance's duration."""
-    pace = np.zeros(len(table))
-    if in_order and len(table):
-        spoken_ms = table.frames.astype(np.int64) * frame_ms
-        ends = spoken_ms > _PAUSE_MS
-        utterance: Array = np.cumsum(ends) - ends
-        duration, characters = (
-            np.bincount(utterance, each * ~ends) for each in (spoken_ms, character_counts(table))
-        )
-        pace = (duration / np.maximum(characters, 1))[utterance] * (table.status != Status.CROWDED)
-    rows = np.flatnonzero((table.status != Status.HIGH_LOSS) & (table.count > 0))
-    kept = table.take(rows)
-    untimed = replace(
-        kept, frames=np.zeros_like(kept.frames), status=np.full_like(kept.status, Status.UNTIMED)
+    table = WordTable.of(
+        words, [TEXT_GROUP], word=row, count=drawn.ravel(), split=split, status=Status.UNTIMED
     )
-    return Untimed(untimed, pace[rows])
+    return _words_only(Untimed.without_pace(table), tally)

@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,20 +12,20 @@ import numpy as np
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_lines
 from duplex_vocab.core.store import atomic_file
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.stored import WORD_TABLE
+from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import stable_hash
 from duplex_vocab.measure.word_table import ENDLESS, Numbering, Split, Status, WordTable
 from duplex_vocab.text.languages import Language, resolve_language
 from duplex_vocab.text.words import is_word, nfc
 
-FORMAT_VERSION = 1
 SUFFIXES = (".words.tsv", ".words.tsv.gz", ".words.tsv.xz")
 _COLUMNS = ("word", "frames", "status", "count", "group", "split")
 _FILTERS = ("crowded_ms", "crowded_share", "min_ms_per_character")
 # Recordings are pooled, so that a short one cannot be pieced together from its words.
 _POOLS_A_SPLIT = 10
-_MEND = "Write the table again with `duplex-vocab table`, or see docs/formats.md."
+_MEND = WORD_TABLE.mend
 _MOST_USES = 10**15
 
 
@@ -37,10 +38,17 @@ class TableFile(NamedTuple):
     licence: str = ""
     # Rarer words were left out.
     min_count: int = 1
+    # Uses of words that were phone numbers, addresses or the like.
+    masked_words: int = 0
 
 
 def is_table_file(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES)
+
+
+def table_frame_ms(path: Path) -> int | None:
+    """The frame length that a word table states."""
+    return _count(_header(read_lines(path))[0], "frame_ms") or None
 
 
 def _pooled(table: WordTable) -> WordTable:
@@ -57,20 +65,23 @@ def _pooled(table: WordTable) -> WordTable:
 
 
 def write_table_file(path: Path, content: TableFile, rule: Rule, credit: str = "") -> None:
-    table = _pooled(content.table.unjoined()).merged()
+    # Words that became equal, as masks do, are numbered as one, so that their rows merge.
+    words = Numbering()
+    numbers = words.numbers([" ".join(word.split()) for word in content.table.words])[content.table.word]
+    table = _pooled(replace(content.table, words=list(words), word=numbers).unjoined()).merged()
     header = {
-        "duplex_vocab_word_table": FORMAT_VERSION,
+        **WORD_TABLE.stamp,
         "language": content.language.code,
         "grouped_by": content.grouped_by,
         **{key: getattr(rule, key) for key in ("frame_ms", *_FILTERS)},
         **({"min_count": content.min_count} if content.min_count > 1 else {}),
+        **({"masked_words": content.masked_words} if content.masked_words else {}),
         "credit": " ".join("; ".join(filter(None, [credit, content.credit])).split()),
     }
-    words = [" ".join(word.split()) for word in table.words]
     columns = (
         getattr(table, name).tolist() for name in ("word", "split", "group", "status", "frames", "count")
     )
-    rows = sorted((words[word], *rest) for word, *rest in zip(*columns, strict=True))
+    rows = sorted((table.words[word], *rest) for word, *rest in zip(*columns, strict=True))
     lines = [f"# {key}: {value}" for key, value in header.items()] + ["\t".join(_COLUMNS)]
     for word, split, group, status, frames, count in rows:
         # A leading space keeps spreadsheets from running a word as a formula; reading strips it.
@@ -85,22 +96,30 @@ def write_table_file(path: Path, content: TableFile, rule: Rule, credit: str = "
         partial.write_bytes(packers.get(path.suffix, bytes)(data))
 
 
-def read_table_file(path: Path, rule: Rule, tally: Tally, language: str | None = None) -> TableFile:
+def _header(lines: Iterator[tuple[int, str]]) -> tuple[dict[str, str], int, str]:
+    """The entries behind #, and the number and text of the line that follows them."""
     header: dict[str, str] = {}
+    for number, line in lines:
+        if line.startswith("#"):
+            key, _, value = line[1:].partition(":")
+            header[key.strip().lower()] = value.strip()
+        elif line.strip():
+            return header, number, line
+    return header, 1, ""
+
+
+def read_table_file(path: Path, rule: Rule, tally: Tally, language: str | None = None) -> TableFile:
+    lines = read_lines(path)
+    header, number, line = _header(lines)
+    if WORD_TABLE.version_key not in header:
+        raise InputError(f"The first line is not '# {WORD_TABLE.version_key}: 1'", _MEND, path, 1)
+    WORD_TABLE.check_version(header[WORD_TABLE.version_key], path, 1)
+    order = _column_order(line, path, number)
     words, groups = Numbering(), Numbering()
     statuses, splits = ({member.name.lower(): int(member) for member in kind} for kind in (Status, Split))
-    order: list[int] = []
     rows = []
-    for number, line in read_lines(path):
+    for number, line in lines:
         if not line.strip():
-            continue
-        if not order:
-            if line.startswith("#"):
-                key, _, value = line[1:].partition(":")
-                header[key.strip().lower()] = value.strip()
-            else:
-                _check_version(header, path)
-                order = _column_order(line, path, number)
             continue
         try:
             cells = line.split("\t")
@@ -122,21 +141,22 @@ def read_table_file(path: Path, rule: Rule, tally: Tally, language: str | None =
     if language and own != resolve_language(language):
         problem = f"The table is in {own.code}, not {language}"
         raise InputError(problem, "Leave it out, or correct the language.", path)
-    least = int(stated) if (stated := header.get("min_count", "")).isdecimal() else 1
+    least = _count(header, "min_count") or 1
     if least > 1:
         tally.warn(
-            f"{path.name} lacks the words seen under {least} times, so its cut rate is not the corpus's."
+            f"{private(path.name)} lacks the words seen under {least} times, "
+            "so its cut rate is not the corpus's."
         )
     credit, licence = header.get("credit", ""), header.get("licence", "")
-    return TableFile(table, own, header.get("grouped_by", "recording"), path.name, credit, licence, least)
+    grouped_by = header.get("grouped_by", "recording")
+    return TableFile(
+        table, own, grouped_by, path.name, credit, licence, least, _count(header, "masked_words")
+    )
 
 
-def _check_version(header: dict[str, str], path: Path) -> None:
-    version = header.get("duplex_vocab_word_table", "")
-    if not version.isdecimal():
-        raise InputError("The first line is not '# duplex_vocab_word_table: 1'", _MEND, path, 1)
-    if int(version) > FORMAT_VERSION:
-        raise InputError(f"The word table is of the newer format {version}", "Upgrade duplex-vocab.", path, 1)
+def _count(header: dict[str, str], key: str) -> int:
+    stated = header.get(key, "")
+    return int(stated[:18]) if stated.isdecimal() else 0
 
 
 def _column_order(line: str, path: Path, number: int) -> list[int]:
@@ -157,5 +177,6 @@ def _check_rule(header: dict[str, str], rule: Rule, path: Path, tally: Tally) ->
     for key in _FILTERS:
         if header.get(key, "").removesuffix(".0") not in ("", str(getattr(rule, key)).removesuffix(".0")):
             tally.warn(
-                f"{path.name} was filtered with {key} = {header[key]}, which the settings cannot change."
+                f"{private(path.name)} was filtered with {key} = {header[key]}, "
+                "which the settings cannot change."
             )

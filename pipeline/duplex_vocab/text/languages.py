@@ -14,21 +14,6 @@ from pydantic import AfterValidator
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.text.scripts import UNSPACED_SCRIPTS, is_known_script, letter_pattern
 
-# The table generated from Unicode CLDR by `make cldr`.
-
-
-@cache
-def cldr_table() -> dict[str, Any]:
-    return dict(json.loads(Path(__file__).with_name("cldr.json").read_bytes()))
-
-
-@cache
-def default_scripts() -> dict[str, str]:
-    """Each language's usual script, as an ISO 15924 code."""
-    by_script = cldr_table()["languages_by_script"]
-    return {code: script for script, codes in by_script.items() for code in codes.split()}
-
-
 _TAG = regex.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
 # Writing systems that ISO 15924 names as one and Unicode as several scripts.
 _COMPOSITE_SCRIPTS = {
@@ -39,6 +24,22 @@ _COMPOSITE_SCRIPTS = {
     "Hanb": ("Hani", "Bopo"),
     "Aran": ("Arab",),
 }
+_OTHER_ALPHABET = {"Cyrl": "Latn", "Latn": "Cyrl"}
+# Under this share of the words, a second script is stray names and noise.
+_LEAST_SHARE = 0.02
+
+
+@cache
+def cldr_table() -> dict[str, Any]:
+    """Generated from Unicode CLDR by `make cldr`."""
+    return dict(json.loads(Path(__file__).with_name("cldr.json").read_bytes()))
+
+
+@cache
+def default_scripts() -> dict[str, str]:
+    """Each language's usual script, as an ISO 15924 code."""
+    by_script = cldr_table()["languages_by_script"]
+    return {code: script for script, codes in by_script.items() for code in codes.split()}
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Language:
     def unspaced(self) -> bool:
         """Whether words are written without spaces between them."""
         return self.unicode_scripts[0] in UNSPACED_SCRIPTS
+
+    @property
+    def speakers(self) -> int:
+        """CLDR's estimate, with second-language speakers; 0 where it has none."""
+        known = cldr_table()["speakers"]
+        return int(known.get(self.code, known.get(self.code.partition("-")[0], 0)))
 
 
 def resolve_language(code: str, path: Path | str | None = None, line: int | None = None) -> Language:
@@ -106,14 +113,6 @@ def _canonical_code(code: str) -> str:
 
 # For settings: pydantic reports an unknown code with the key that holds it.
 LanguageCode = Annotated[str, AfterValidator(_canonical_code)]
-
-
-# The second script of a language: English words among its own, or another alphabet.
-
-
-_OTHER_ALPHABET = {"Cyrl": "Latn", "Latn": "Cyrl"}
-# Under this share of the words, a second script is stray names and noise.
-_LEAST_SHARE = 0.02
 
 
 def alphabets(language: Language) -> list[Language]:

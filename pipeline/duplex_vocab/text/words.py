@@ -1,4 +1,4 @@
-"""Splitting text into words, and joining words again."""
+"""Words: what counts as one, its form without punctuation, and where text breaks into them."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -10,14 +10,13 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.text.languages import Language, find_language
 from duplex_vocab.text.scripts import is_unspaced_character, looks_unspaced
 
-# What counts as a word, and its form without punctuation.
-
-
 WORD_START = "▁"
 
 _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 _LEADING_PUNCTUATION = regex.compile(r"\p{P}*")
 _TRAILING_PUNCTUATION = regex.compile(r"(?r)\p{P}*")
+# Cleaning leaves a tag in square, angle or curly brackets only if it is reserved, and then it is one word.
+_TAG = regex.compile(r"[\[<{【［]\w+[\]>}】］]\p{P}*")
 
 
 def nfc(text: str) -> str:
@@ -48,10 +47,6 @@ def strip_punctuation(word: str) -> str:
     if word[:1].isalnum() and word[-1:].isalnum():
         return word
     return word[len(leading_punctuation(word)) : len(word) - len(_matched(_TRAILING_PUNCTUATION, word))]
-
-
-# Cleaning leaves a tag in square, angle or curly brackets only if it is reserved, and then it is one word.
-_TAG = regex.compile(r"[\[<{【［]\w+[\]>}】］]\p{P}*")
 
 
 def split_runs(text: str, language: Language) -> list[list[str]]:
