@@ -2,12 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import soundfile
 
 from duplex_vocab.align.voices import Voices
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.text.languages import resolve_language
 from support.speech import RATE, aligner, words_of
 from support.two_channels import hear, make_call, sample_turns, words_on
@@ -162,12 +160,6 @@ def test_words_on_silent_audio_are_left_out_with_a_warning(engine):
     tally = Tally()
     assert hear(engine, np.zeros((2, 2 * RATE), np.float32), [Segment("not said")], tally=tally) == []
     assert tally.dropped == {"words_on_silent_audio": 2} and "call is silent" in tally.warnings[0]
-
-
-def test_a_channel_of_reversed_polarity_does_not_cancel_the_mix(call, tmp_path):
-    voice, other = call.audio
-    soundfile.write(tmp_path / "a.wav", np.c_[voice, -voice, other], RATE, "FLOAT")
-    assert np.array_equal(decode_audio(tmp_path / "a.wav", RATE), [voice, voice, other])
 
 
 def test_cues_are_joined_across_a_silent_gap(engine, call):

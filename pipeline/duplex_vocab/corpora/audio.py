@@ -1,114 +1,277 @@
-"""Decoding audio: libsndfile where it can, FFmpeg's decoders for the rest."""
+"""Decoding audio with FFmpeg, by the container's own clock, in memory that does not grow with length."""
 
 import io
 import tarfile
-from collections.abc import Callable, Iterator, MutableMapping
-from functools import partial
+import weakref
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from tempfile import SpooledTemporaryFile, gettempdir
+from threading import Lock
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from duplex_vocab.core import errors as size_limits
-from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.errors import MIB, InputError, require_extra
 from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
 from duplex_vocab.core.records import Samples
 from duplex_vocab.corpora.inputs import InputFile, shown
 
-AUDIO_SUFFIXES = frozenset(
-    ".wav .flac .mp3 .ogg .oga .opus .m4a .aac .mp4 .webm .mka .aif .aiff .sph .wma".split()  # noqa: SIM905
+_SOUND_SUFFIXES = (
+    ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr"
 )
+_VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .mts .flv"
+AUDIO_SUFFIXES = frozenset(_SOUND_SUFFIXES.split() + _VIDEO_SUFFIXES.split())
 # FFmpeg also reads playlists, which would open other files and addresses.
-_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,nistsphere,asf,amr,caf"
-_FFMPEG_OPTIONS: dict[str, Any] = {"options": {"format_whitelist": _CONTAINERS}, "metadata_errors": "ignore"}
-_MAX_SAMPLES = size_limits.ARCHIVE_MEMBER_BYTES // 2
-_LOWEST_RATE = 1000
+_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,au,nistsphere,asf,gsm,amr,avi,mpeg,mpegts,flv"
+_LOWEST_RATE, _LONGEST_HOURS = 1000, 24
+# Some containers' timestamps waver by less than this. It is under one frame of text.
+_CLOCK_SLACK_SECONDS = 0.06
+_DAMAGED_SHARE = 0.1
+BLOCK_SAMPLES = 2**17
+_MEND = "Replace the file, or remove it."
 
 
-def audio_loader(content: Path | bytes, place: Path | str) -> Callable[[int], Samples]:
-    return partial(decode_audio, content, place=place)
+class Header(NamedTuple):
+    channels: int
+    # An estimate, and 0 where the file states none.
+    seconds: float
 
 
-def decode_audio(content: Path | bytes, rate: int, place: Path | str | None = None) -> Samples:
-    """(channels, samples) at this rate, from a file or its bytes."""
-    require_extra("align", "soundfile", "soxr", "av")
-    import av
-    import soundfile
+class Waveform(Protocol):
+    """(channels, samples), in an array or anything that is sliced like one."""
 
-    place = place or (content if isinstance(content, Path) else "audio")
-    mend = "Replace the file, or remove it."
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: tuple[int | slice, slice], /) -> Samples: ...
+
+
+class Audio:
+    """Decoded channels in unnamed temporary files. `audio[channels, start:end]` reads as from an array."""
+
+    def __init__(self, tracks: Sequence["_Track"]) -> None:
+        self._rows = [(track, index) for track in tracks for index in range(track.channels)]
+        self.shape = len(self._rows), max(track.length for track in tracks)
+        self.size = self.shape[0] * self.shape[1]
+        self._signs = np.ones(len(self), np.float32)
+        if len(self) > 1:
+            # A channel that is the first one upside down, as from a miswired cable, would cancel it in a mix.
+            blocks = (self[:, at : at + BLOCK_SAMPLES] for at in range(0, self.shape[1], BLOCK_SAMPLES))
+            products = np.sum([block @ block.T for block in blocks], axis=0, dtype=float)
+            self._signs[products[0] < -np.sqrt(products[0, 0] * products.diagonal()) / 2] = -1
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: int | tuple[int | slice, slice]) -> Samples:
+        channels, span = index if isinstance(index, tuple) else (index, slice(None))
+        start, end, _ = span.indices(self.shape[1])
+        chosen = np.arange(len(self))[channels]
+        samples = np.zeros((chosen.size, max(0, end - start)), np.float32)
+        for row, channel in zip(samples, chosen.flat, strict=True):
+            track, own = self._rows[channel]
+            track.read_into(row, own, start)
+            row *= self._signs[channel]
+        return samples if chosen.ndim else samples[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Samples:
+        return self[:, :]
+
+
+@dataclass(frozen=True)
+class AudioSource:
+    """Files, or their bytes, whose channels side by side are one recording. Call it with a sample rate."""
+
+    files: tuple[Path | bytes, ...]
+    # What messages call bytes.
+    place: Path | str | None = None
+
+    def __call__(self, rate: int) -> Audio:
+        tracks = []
+        for content in self.files:
+            with open_container(content, self.place) as container:
+                tracks += _decode(container, rate)
+        return Audio(tracks)
+
+
+def audio_loader(content: Path | bytes | tuple[Path, ...], place: Path | str | None = None) -> AudioSource:
+    return AudioSource(content if isinstance(content, tuple) else (content,), place)
+
+
+def decode_audio(content: Path | bytes | tuple[Path, ...], rate: int) -> Samples:
+    """All of a short recording, as (channels, samples)."""
+    return audio_loader(content)(rate)[:, :]
+
+
+def read_header(path: Path) -> Header | None:
+    """None for a file that is not audio."""
     try:
-        try:
-            samples, own_rate = _by_libsndfile(content)
-        except soundfile.SoundFileError:
-            samples, own_rate = _by_ffmpeg(content)
-    except (av.FFmpegError, OSError, ValueError, IndexError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"The audio cannot be decoded ({reason})", mend, place) from None
-    if not samples.size or own_rate < _LOWEST_RATE or not np.isfinite(samples).all():
-        raise InputError("The audio is empty or damaged", mend, place)
-    samples = resample(samples, own_rate, rate)
-    # A channel that is the first one upside down, as from a miswired cable, would cancel it in any mix.
-    products = samples @ samples.T
-    samples[products[0] < -np.sqrt(products[0, 0] * products.diagonal()) / 2] *= -1
-    return samples
+        with open_container(path) as container:
+            streams = _audio_streams(container)
+            channels = len(streams) if len(streams) > 1 else streams[0].channels
+            return Header(channels, (container.duration or 0) / 1e6)
+    except InputError:
+        return None
 
 
 def audio_seconds(path: Path) -> float:
-    """The length that the file's header gives; 0 if it gives none."""
-    import av
-
-    try:
-        with path.open("rb") as file, av.open(file, "r", **_FFMPEG_OPTIONS) as container:
-            return float((container.duration or 0) / av.time_base)
-    except (av.FFmpegError, OSError):
-        return 0.0
+    header = read_header(path)
+    return header.seconds if header else 0.0
 
 
 def resample(samples: Samples, own_rate: int, rate: int) -> Samples:
-    if own_rate != rate:
-        import soxr
+    import soxr
 
+    if own_rate != rate:
         samples = soxr.resample(samples.T, own_rate, rate).T
     return np.ascontiguousarray(samples, dtype=np.float32)
 
 
-def _check_length(samples: int) -> None:
-    if samples > _MAX_SAMPLES:
-        raise ValueError(f"it has over {_MAX_SAMPLES:,} samples; split it")
-
-
-def _by_libsndfile(content: Path | bytes) -> tuple[Samples, int]:
-    import soundfile
-
-    with (
-        content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as opened,
-        soundfile.SoundFile(opened) as file,
-    ):
-        if file.frames * file.channels > _MAX_SAMPLES:
-            raise soundfile.SoundFileError  # the length is unknown or wrong; FFmpeg counts as it goes
-        return file.read(dtype="float32", always_2d=True).T, file.samplerate
-
-
-def _by_ffmpeg(content: Path | bytes) -> tuple[Samples, int]:
+@contextmanager
+def open_container(content: Path | bytes, place: Path | str | None = None) -> Iterator[Any]:
+    """What is wrong with the file becomes an InputError. A full disk stays an OSError."""
+    require_extra("align", "av", "soxr")
     import av
 
-    with (
-        content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as opened,
-        av.open(opened, "r", **_FFMPEG_OPTIONS) as container,
-    ):
-        if not container.streams.audio:
-            raise ValueError("it has no audio track")
-        as_float = av.AudioResampler(format="fltp")
-        blocks, length, rate = [], 0, 0
-        for frame in container.decode(container.streams.audio[0]):
-            for converted in as_float.resample(frame):
-                blocks.append(converted.to_ndarray())
-                length, rate = length + blocks[-1].size, converted.sample_rate
-                _check_length(length)
-    return (
-        np.concatenate(blocks, axis=1, dtype=np.float32) if blocks else np.zeros((1, 0), np.float32)
-    ), rate
+    place = content if isinstance(content, Path) else place or "audio"
+    try:
+        file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+    except OSError as error:
+        raise InputError(f"The audio cannot be opened ({error.strerror})", _MEND, place) from None
+    options = {"format_whitelist": _CONTAINERS}
+    try:
+        with file, av.open(file, "r", options=options, metadata_errors="ignore") as container:
+            yield container
+    except InputError as error:
+        raise InputError(error.problem, error.mend, place) from None
+    except (av.FFmpegError, OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.filename == gettempdir():
+            raise
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"The audio cannot be decoded ({reason})", _MEND, place) from None
+
+
+def _audio_streams(container: Any) -> list[Any]:
+    """Every track, except those that the file marks as in another language than its main one."""
+    if not container.streams.audio:
+        raise InputError("The audio is missing: the file has no sound track", _MEND)
+    language = container.streams.best("audio").language if len(container.streams.audio) > 1 else None
+    streams = [each for each in container.streams.audio if not language or each.language in (language, None)]
+    if any(stream.codec_context is None for stream in streams):
+        if container.format.name == "nistsphere":
+            raise InputError(
+                "The audio is SPHERE with shorten-packed µ-law, which FFmpeg does not decode",
+                "Unpack it first: sph2pipe -p -f wav IN.sph OUT.wav",
+            )
+        raise InputError("The audio is in a coding that FFmpeg does not decode", "Convert it to WAV or FLAC.")
+    return streams
+
+
+def _decode(container: Any, rate: int) -> list["_Track"]:
+    """A track's own channels; or one channel for each of several tracks, which are several speakers'."""
+    import av
+
+    streams, origin = _audio_streams(container), (container.start_time or 0) / av.time_base
+    tracks = {each.index: _Track(1 if len(streams) > 1 else each.channels, rate, origin) for each in streams}
+    packets = damaged = 0
+    for packet in container.demux(streams):
+        packets += 1
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            damaged += 1  # the clock leaves silence in its place
+            continue
+        for frame in frames:
+            tracks[packet.stream.index].add(frame)
+    for track in tracks.values():
+        track.flush()
+    if damaged > 1 + _DAMAGED_SHARE * packets or not any(track.length for track in tracks.values()):
+        raise InputError("The audio is empty or damaged", _MEND)
+    return list(tracks.values())
+
+
+class _Track:
+    """Puts each frame of one stream at its time, resampled, in a temporary file for each channel."""
+
+    def __init__(self, channels: int, rate: int, origin: float) -> None:
+        self.channels, self.rate, self.length = channels, rate, 0
+        self._files = [SpooledTemporaryFile(4 * MIB) for _ in range(channels)]  # noqa: SIM115
+        self._lock = Lock()
+        for file in self._files:
+            weakref.finalize(self, file.close)
+        # The timestamp of the track's start, that of the last frame, and the seconds placed so far.
+        self._origin, self._last_time, self._seconds = origin, -np.inf, 0.0
+        self._form: tuple[str, int, int] | None = None
+
+    def add(self, frame: Any) -> None:
+        if (time := frame.time) is not None:
+            if time < self._last_time - _CLOCK_SLACK_SECONDS:  # the next of several joined files
+                self._origin = time - self._seconds
+            self._last_time, late = time, time - self._origin - self._seconds
+            if late < -_CLOCK_SLACK_SECONDS:
+                return
+            if late > _CLOCK_SLACK_SECONDS:
+                self._advance(late)
+                self.flush()
+                missing = round(self._seconds * self.rate) - self.length
+                for done in range(0, missing, BLOCK_SAMPLES):
+                    self._write(np.zeros((min(BLOCK_SAMPLES, missing - done), self.channels), np.float32))
+        if (form := (frame.format.name, frame.layout.nb_channels, frame.sample_rate)) != self._form:
+            self._begin(form)
+        self._advance(frame.samples / frame.sample_rate)
+        frame.pts = None
+        self._waiting.write(frame)
+        if self._waiting.samples >= BLOCK_SAMPLES:
+            self._convert(is_last=False)
+
+    def flush(self) -> None:
+        if self._form:
+            self._convert(is_last=True)
+        self._form = None
+
+    def read_into(self, row: Samples, channel: int, start: int) -> None:
+        with self._lock:
+            self._files[channel].seek(start * row.itemsize)
+            self._files[channel].readinto(row.data)
+
+    def _advance(self, seconds: float) -> None:
+        self._seconds += seconds
+        if self._seconds > _LONGEST_HOURS * 3600:
+            raise InputError(f"The audio lasts over {_LONGEST_HOURS} hours by its clock", "Split it.")
+
+    def _begin(self, form: tuple[str, int, int]) -> None:
+        import av
+        import soxr
+
+        self.flush()
+        _, channels, rate = self._form = form
+        if rate < _LOWEST_RATE:
+            raise InputError(f"The audio states a sample rate of {rate} Hz", _MEND)
+        self._waiting, self._as_float = av.AudioFifo(), av.AudioResampler(format="flt")
+        self._resampler = soxr.ResampleStream(rate, self.rate, self.channels) if rate != self.rate else None
+        self._own_channels = channels
+
+    def _convert(self, is_last: bool) -> None:
+        frames = self._as_float.resample(self._waiting.read()) if self._waiting.samples else []
+        flat = np.concatenate([np.zeros(0, np.float32), *(frame.to_ndarray()[0] for frame in frames)])
+        samples = flat.reshape(-1, self._own_channels)
+        if not np.isfinite(samples).all():
+            raise InputError("The audio is empty or damaged", _MEND)
+        if self._own_channels != self.channels:
+            samples = samples.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
+        self._write(self._resampler.resample_chunk(samples, is_last) if self._resampler else samples)
+
+    def _write(self, samples: Samples) -> None:
+        try:
+            for file, channel in zip(self._files, samples.T, strict=True):
+                file.write(channel.tobytes())
+                file.flush()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, gettempdir()) from None
+        self.length += len(samples)
 
 
 # Audio streamed out of a tarball. Nothing is written to disk, so no member can land anywhere.
@@ -119,7 +282,7 @@ Transcript = TypeVar("Transcript")
 
 def transcribed_members(
     file: InputFile, transcripts: MutableMapping[str, Transcript]
-) -> Iterator[tuple[str, Transcript, Callable[[int], Samples]]]:
+) -> Iterator[tuple[str, Transcript, AudioSource]]:
     """Each member whose stem has a transcript. Those that a damaged tarball withholds count as corrupt."""
     try:
         with open_bytes(file.path) as content, tarfile.open(fileobj=content, mode="r|") as archive:
