@@ -1,113 +1,255 @@
-"""Where there is speech on each channel of a recording, by Silero VAD."""
+"""What each channel of a recording holds: its own speech, other sounds, another's echo, or nothing."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib.metadata import distribution
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 from numpy.lib.stride_tricks import sliding_window_view
 
-from duplex_vocab.align.segments import SAMPLE_RATE, Span
+from duplex_vocab.align.levels import BLOCK_STEPS, STEP, STEP_SECONDS, Levels, Mask
+from duplex_vocab.align.levels import SAMPLE_RATE as SAMPLE_RATE
 from duplex_vocab.core.records import Samples
+from duplex_vocab.corpora.audio import Waveform
 
-# Silero gives one probability for this many samples.
-_STEP = 512
-# Lower and shorter than Silero's defaults, which miss many a "yeah" and "mm-hm".
-_THRESHOLD, _SHORTEST_MS = 0.35, 100
+# A start and an end: in samples, and in seconds.
+Span = tuple[int, int]
+Seconds = tuple[float, float]
+
 PAD_MS = 200
-# In decibels. A channel sounds where it is this close to its loudest.
-_SOUNDING_DB = 20
-# Stereo microphones seldom differ by this much, and two speakers' own microphones mostly do.
-_APART_DB, _APART_SHARE = 10, 0.1
-# Where one channel jumps, one that it leaks into mostly rises too; an independent one seldom does.
-_JUMP_DB, _RISE_DB, _FOLLOWING_SHARE = 6, 2, 0.55
-_LEAK_MARGIN_DB, _REVERBERATION_STEPS = 6, 6
+# Speech begins above the first and lasts while above the second. Silero's defaults miss many a "mm-hm".
+_THRESHOLD, _LOWER_THRESHOLD = 0.35, 0.2
+# In steps: the shortest speech, and the shortest pause.
+_SHORTEST, _PAUSE = 3, 4
+# Silero sees this many samples before each step.
+_CONTEXT = 64
+# In steps: a channel's own sound fades for this long under an echo, and pauses for this long within a phrase.
+_FADING, _PHRASE_PAUSE = 3, 10
+# A fainter echo is never taken for speech, but is not worth changing the audio for.
+_FAINT_ECHO_DB = -35
+_FADE_SECONDS = 0.01
+_DEAD_SECONDS = 10
+# In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
+_NEAR, _SHORTEST_WORDLESS = 0.3, 0.3
 
-Levels = npt.NDArray[np.float32]
 
-
-@cache
-def _silero() -> Any:
-    from silero_vad import load_silero_vad
-
-    return load_silero_vad(sequence=True)
+class _Activity(NamedTuple):
+    own: Mask
+    # Nothing but another channel's echo, and that part of it which is loud enough to mute.
+    echo: Mask
+    muted: list[Seconds]
 
 
 class Voices:
-    """A channel is given by its index, or as None for the mix."""
+    """A recording at SAMPLE_RATE. A channel is given by its index, or as None for the mix."""
 
-    def __init__(self, audio: Samples) -> None:
+    def __init__(self, audio: Waveform) -> None:
         self.audio = audio
-        self._speech: dict[tuple[int | None, float], list[Span]] = {}
-
-    def samples(self, channel: int | None, start: int = 0, end: int | None = None) -> Samples:
-        return self.audio[:, start:end].mean(axis=0) if channel is None else self.audio[channel, start:end]
+        self.channel_count, self.length = audio.shape
+        self.seconds = self.length / SAMPLE_RATE
+        self._activities: dict[int | None, _Activity] = {}
+        self._probabilities: dict[int | None, Samples] = {}
 
     @cached_property
-    def _levels(self) -> Levels:
-        steps = [row[: len(row) // _STEP * _STEP].reshape(-1, _STEP) for row in self.audio]
-        return 10 * np.log10(np.array([np.einsum("ij,ij->i", each, each) for each in steps]) / _STEP + 1e-10)
+    def levels(self) -> Levels:
+        return Levels(self.audio)
 
     def channels_differ(self) -> bool:
         """False for one sound in several channels, as in ordinary stereo."""
-        if len(self.audio) == 1 or not self._levels.size:
-            return False
-        loudest = self._levels.max(axis=0)
-        differences = np.ptp(self._levels, axis=0)[_sounding(loudest)]
-        return bool((differences > _APART_DB).mean() > _APART_SHARE)
+        return self.channel_count > 1 and self.levels.differ
+
+    def samples(self, channel: int | None, start: int = 0, end: int | None = None) -> Samples:
+        """With the other speakers' echo muted."""
+        if channel is None:
+            return self.audio[:, start:end].mean(axis=0)
+        samples = self.audio[channel, start:end]
+        if self.channel_count > 1 and (echo := self.echo(channel)):
+            return samples * gate(echo, SAMPLE_RATE, start, len(samples))
+        return samples
+
+    def track(self, channel: int | None) -> "Track":
+        return Track(self, channel)
 
     def speech(self, channel: int | None, longest_seconds: float = 20) -> list[Span]:
         """The stretches of the channel's own speech, padded, and cut at pauses to this length."""
-        if (channel, longest_seconds) not in self._speech:
-            found = self._find(channel, 0, self.audio.shape[1], longest_seconds)
-            self._speech[channel, longest_seconds] = found
-        return self._speech[channel, longest_seconds]
+        pad = PAD_MS * SAMPLE_RATE // 1000
+        longest = max(2, (longest_seconds * SAMPLE_RATE - 2 * pad) / STEP)
+        probabilities = self._speech_probabilities(channel)
+        runs = [part for run in self._speech_runs(channel) for part in _cut(run, probabilities, longest)]
+        if not runs:
+            return []
+        starts, ends = np.array(runs).T * STEP
+        middles = (ends[:-1] + starts[1:]) // 2
+        starts, ends = (
+            np.maximum(starts - pad, [0, *middles]),
+            np.minimum(ends + pad, [*middles, self.length]),
+        )
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
     def has_speech(self, channel: int | None, start: int, end: int) -> bool:
-        return end - start > _STEP and bool(self._find(channel, start // _STEP * _STEP, end, np.inf))
-
-    def _find(self, channel: int | None, start: int, end: int, longest_seconds: float) -> list[Span]:
-        from silero_vad import get_speech_timestamps_from_probs
-
-        samples = self.samples(channel, start, end)
-        likelihoods = _silero().audio_forward(np.ascontiguousarray(samples))
-        if channel is not None:
-            leaked = self._leaks[channel][start // _STEP :][: len(likelihoods)]
-            likelihoods[: len(leaked)][leaked] = 0
-        stretches = get_speech_timestamps_from_probs(
-            likelihoods.tolist(),
-            threshold=_THRESHOLD,
-            min_speech_duration_ms=_SHORTEST_MS,
-            max_speech_duration_s=longest_seconds,
-            speech_pad_ms=PAD_MS,
-            audio_length_samples=len(samples),
+        return any(
+            min(end, last * STEP) - max(start, first * STEP) > _SHORTEST * STEP
+            for first, last in self._speech_runs(channel)
         )
-        return [(start + stretch["start"], start + stretch["end"]) for stretch in stretches]
 
-    @cached_property
-    def _leaks(self) -> list[npt.NDArray[np.bool_]]:
-        """For each channel, the steps at which it holds no more than what leaks in from the others."""
-        leaks = [np.zeros(len(levels), dtype=bool) for levels in self._levels]
-        for channel, own in enumerate(self._levels):
-            for other in np.delete(self._levels, channel, axis=0) if len(own) else []:
-                leaks[channel] |= _leaked(own, other)
-        return leaks
+    def spoken(self, channel: int | None) -> list[Seconds]:
+        """The channel's own speech, without padding."""
+        return self._seconds(self._speech_runs(channel))
+
+    def sounding(self, channel: int | None) -> list[Seconds]:
+        """Any sound of the channel's own that stands out from its noise, whether speech or not."""
+        sounds = mask_of(self._speech_runs(channel), self.levels.steps) | self._activity(channel).own
+        return self._seconds(runs_of(_bridged(sounds, _PAUSE)))
+
+    def own_power(self) -> Samples:
+        """(channels, steps): the power of each channel's own sound, as a share of its loudest."""
+        # A quiet speaker is raised by this much at most, or a channel of mere noise would be loud too.
+        loudest = np.maximum(self.levels.loudest, self.levels.loudest.max() - 15)
+        own = [self._activity(channel).own for channel in range(self.channel_count)]
+        return np.where(own, 10 ** ((self.levels.total - loudest[:, None]) / 10), 0).astype(np.float32)
+
+    def echo(self, channel: int) -> list[Seconds]:
+        """Where the channel holds only another speaker, by echo or crosstalk that is not faint."""
+        return self._activity(channel).muted
+
+    def dead(self, channel: int) -> list[Seconds]:
+        """Long digital silence, unless that is how this channel always pauses, as behind a noise gate."""
+        silent = self.levels.silent[channel]
+        runs = [run for run in runs_of(silent) if (run[1] - run[0]) * STEP_SECONDS >= 1]
+        listening = ~silent & ~self._activity(channel).own & self._activity(None).own
+        if len(runs) > 2 or listening.sum() * STEP_SECONDS < 2:
+            pauses = [end - start for start, end in runs if end < len(silent)]
+            stopped = [
+                run for run in runs[len(pauses) :] if run[1] - run[0] > max([*pauses, BLOCK_STEPS / 2]) * 2
+            ]
+            runs = runs_of(mask_of(stopped, len(silent)) | self.levels.silent.all(axis=0))
+        return [(start, end) for start, end in self._seconds(runs) if end - start >= _DEAD_SECONDS]
+
+    def _seconds(self, runs: list[Span]) -> list[Seconds]:
+        return [(round(a * STEP_SECONDS, 3), min(round(b * STEP_SECONDS, 3), self.seconds)) for a, b in runs]
+
+    def _activity(self, channel: int | None) -> _Activity:
+        if channel in self._activities:
+            return self._activities[channel]
+        if channel is None:
+            own = np.any([self.levels.active(each).any(axis=1) for each in range(self.channel_count)], axis=0)
+            activity = _Activity(own, np.zeros_like(own), [])
+        else:
+            own, gain = self.levels.own_and_echo(channel)
+            under_echo = np.isfinite(gain)
+            # One step's excess over the echo is chance.
+            own &= ~under_echo | mask_of(
+                [run for run in runs_of(own) if run[1] - run[0] >= _SHORTEST], len(own)
+            )
+            kept = _widened(_bridged(own, _PHRASE_PAUSE), _FADING)
+            muted = _bridged(gain > _FAINT_ECHO_DB, _PHRASE_PAUSE) & ~kept
+            activity = _Activity(own, under_echo & ~kept, self._seconds(runs_of(muted)))
+        self._activities[channel] = activity
+        return activity
+
+    def _speech_probabilities(self, channel: int | None) -> Samples:
+        if channel not in self._probabilities:
+            probabilities = _silero(self.track(channel))
+            if channel is not None and self.channels_differ():
+                probabilities[self._activity(channel).echo] = 0
+            self._probabilities[channel] = probabilities
+        return self._probabilities[channel]
+
+    def _speech_runs(self, channel: int | None) -> list[Span]:
+        probabilities = self._speech_probabilities(channel)
+        runs = []
+        for start, end in runs_of(_bridged(probabilities >= _LOWER_THRESHOLD, _PAUSE)):
+            sure = np.flatnonzero(probabilities[start:end] >= _THRESHOLD)
+            if sure.size and end - start - sure[0] > _SHORTEST:
+                runs.append((start + int(sure[0]), end))
+        return runs
 
 
-def _sounding(levels: Levels) -> npt.NDArray[np.bool_]:
-    return levels > np.percentile(levels, 99) - _SOUNDING_DB
+@dataclass(frozen=True)
+class Track:
+    """One channel's samples, read only as they are sliced."""
+
+    voices: Voices
+    channel: int | None
+
+    def __len__(self) -> int:
+        return self.voices.length
+
+    def __getitem__(self, span: slice) -> Samples:
+        start, end, _ = span.indices(len(self))
+        return self.voices.samples(self.channel, start, end)
 
 
-def _leaked(own: Levels, other: Levels) -> npt.NDArray[np.bool_]:
-    louder = _sounding(other) & (other > own)
-    jumps = louder[1:] & (np.diff(other) > _JUMP_DB)
-    if not jumps.any() or (np.diff(own)[jumps] > _RISE_DB).mean() < _FOLLOWING_SHARE:
-        return np.zeros(len(own), dtype=bool)
-    padded = np.pad(other, (_REVERBERATION_STEPS, 1), mode="edge")
-    lingering = sliding_window_view(padded, _REVERBERATION_STEPS + 2).max(axis=1)
-    gain = np.median((own - other)[louder])
-    return (own < lingering + gain + _LEAK_MARGIN_DB) & (own < lingering)
+def gate(muted: Sequence[Seconds], rate: int, start: int, length: int) -> Samples:
+    """Gains for `length` samples from `start`: 0 in these ordered stretches, with a fade inside each edge."""
+    gains = np.ones(length, np.float32)
+    for index in range(bisect(muted, start / rate, key=lambda span: span[1]), len(muted)):
+        first, last = (round(time * rate) - start for time in muted[index])
+        if first >= length:
+            break
+        inside = np.arange(max(first, 0), min(last, length))
+        gains[inside] = np.maximum(1 - np.minimum(inside - first, last - inside) / (_FADE_SECONDS * rate), 0)
+    return gains
+
+
+@cache
+def _silero_session() -> Any:
+    """Silero's own loader would import torch, and cannot carry its state from one block to the next."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.inter_op_num_threads = options.intra_op_num_threads = 1
+    model = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+
+
+def _silero(track: Track) -> Samples:
+    """Each step's probability of speech."""
+    state = dict.fromkeys("hc", np.zeros((1, 1, 128), np.float32))
+    samples, blocks = np.zeros(_CONTEXT, np.float32), []
+    for start in range(0, len(track), BLOCK_STEPS * STEP):
+        block = track[start : start + BLOCK_STEPS * STEP]
+        samples = np.concatenate([samples[-_CONTEXT:], block, np.zeros(-len(block) % STEP)], dtype=np.float32)
+        steps = np.ascontiguousarray(sliding_window_view(samples, _CONTEXT + STEP)[::STEP])
+        outputs = _silero_session().run(["speech_probs", "hn", "cn"], {"input": steps, **state})
+        blocks.append(outputs[0].ravel())
+        state = dict(zip("hc", outputs[1:], strict=True))
+    return np.concatenate(blocks)
+
+
+def _cut(run: Span, probabilities: Samples, longest: float) -> Iterator[Span]:
+    """Parts of at most `longest` steps, each ending where speech is least likely in its second half."""
+    start, end = run
+    while end - start > longest:
+        earliest = start + int(longest) // 2
+        cut = earliest + int(probabilities[earliest : start + int(longest)].argmin())
+        yield start, cut
+        start = cut
+    yield start, end
+
+
+def runs_of(mask: Mask) -> list[Span]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def mask_of(runs: Sequence[Span], length: int) -> Mask:
+    mask = np.zeros(length, bool)
+    for start, end in runs:
+        mask[max(0, start) : end] = True
+    return mask
+
+
+def _widened(mask: Mask, steps: int) -> Mask:
+    return mask_of([(start - steps, end + steps) for start, end in runs_of(mask)], len(mask))
+
+
+def _bridged(mask: Mask, longest_gap: int) -> Mask:
+    gaps = [(start, end) for start, end in runs_of(~mask) if end - start <= longest_gap]
+    return mask | mask_of([gap for gap in gaps if gap[0] > 0 and gap[1] < len(mask)], len(mask))
 
 
 def gather_speech(
@@ -138,15 +280,6 @@ def splice(samples: Samples, stretches: Sequence[Span]) -> Samples:
     return np.concatenate([samples[start:end] for start, end in stretches])
 
 
-# Speech that has no words in the timings, whatever the cause. A trainer must not hear it.
-
-
-# In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
-_NEAR, _SHORTEST = 0.3, 0.3
-
-Seconds = tuple[float, float]
-
-
 class Omission(NamedTuple):
     audio: str
     # From 1; None for mono and for a mix.
@@ -162,7 +295,7 @@ def without_words(speech: Sequence[Seconds], words: Sequence[Seconds]) -> Iterat
     for start, end in speech:
         while (start := max(start, covered)) < end:
             stop = min(end, waiting[-1][0] - _NEAR) if waiting else end
-            if stop - start >= _SHORTEST:
+            if stop - start >= _SHORTEST_WORDLESS:
                 yield round(start, 3), round(stop, 3)
             if stop == end:
                 break

@@ -1,0 +1,199 @@
+"""What is decided from the sound alone, on the kit's speech: short turns, echo, channels and copies.
+
+    python -m benchmarks.sound [turns] [echo] [stereo] [copies] [--tuning]
+
+Thresholds were chosen on the recordings of --tuning. The default scores other recordings.
+"""
+
+import argparse
+import json
+from functools import cache
+
+import numpy as np
+from benchmarks.kit_speech import kit
+from praatio import textgrid
+from scipy.signal import fftconvolve
+
+from duplex_vocab.align.voices import SAMPLE_RATE as RATE
+from duplex_vocab.align.voices import Voices
+from duplex_vocab.corpora.audio import decode_audio
+
+_TURN_PAUSE = 0.5
+_LANGUAGES = {True: ("ru", "ja", "ta"), False: ("ar", "el", "hi", "th", "zh-HK")}
+
+
+def half(paths, tuning):
+    return sorted(paths)[not tuning :: 2]
+
+
+def turns_of(words):
+    turns = []
+    for start, end in sorted(words):
+        if turns and start - turns[-1][1] < _TURN_PAUSE:
+            turns[-1] = turns[-1][0], max(end, turns[-1][1])
+        else:
+            turns.append((start, end))
+    return turns
+
+
+@cache
+def mandarin(tuning):
+    """Each speaker's samples, and turns from the first annotator's words."""
+    speakers = []
+    for path in half(kit().glob("mandarin/*.wav"), tuning):
+        grid = textgrid.openTextgrid(str(path.parent / "first" / f"{path.stem}.TextGrid"), False)
+        words = [
+            (each.start, each.end) for each in grid.getTier("word").entries if max(each.label) > "\u3000"
+        ]
+        speakers.append((decode_audio(path, RATE)[0], turns_of(words)))
+    return speakers
+
+
+@cache
+def calls(tuning):
+    """Each real call's samples, and each channel's turns by its rough transcript."""
+    found = []
+    for path in half(kit().glob("calls/audio/*"), tuning):
+        words = json.loads((kit() / "calls/text" / f"{path.stem}.json").read_bytes())
+        turns = [turns_of((w["start"], w["end"]) for w in words if w["speaker"] == who) for who in "AB"]
+        found.append((decode_audio(path, RATE), turns))
+    return found
+
+
+def trimmed(samples):
+    level = np.convolve(samples**2, np.ones(320), "same")
+    loud = np.flatnonzero(level > level.max() / 300)
+    return samples[loud[0] : loud[-1]]
+
+
+@cache
+def spliced(tuning):
+    """A call for each language, with real short Mandarin turns between the other's turns and under them."""
+    draw = np.random.default_rng(0)
+    short = [
+        samples[round(start * RATE) : round(end * RATE)]
+        for samples, turns in mandarin(tuning)
+        for start, end in turns
+        if end - start < 1
+    ]
+    made = []
+    for language in _LANGUAGES[tuning]:
+        clips = sorted(kit().glob(f"mirror/github/omnilingo/*/{language}/clips/*"))[:14]
+        audio, turns, time = draw.normal(0, 2e-4, (2, 150 * RATE)), ([], []), 0.5
+
+        def say(channel, samples, start, audio=audio, turns=turns):
+            audio[channel, round(start * RATE) :][: len(samples)] += samples * 0.05 / samples.std()
+            turns[channel].append((start, start + len(samples) / RATE))
+            return turns[channel][-1][1]
+
+        for number, clip in enumerate(clips):
+            channel, start = number // 2 % 2, time
+            time = say(channel, trimmed(decode_audio(clip, RATE)[0]), time)
+            if number % 2 == 0:
+                time = say(1 - channel, short[draw.integers(len(short))], time + 0.1) + 0.2
+            elif time - start > 2.5:
+                say(1 - channel, short[draw.integers(len(short))], start + 0.7)
+            time += draw.uniform(-0.2, 0.6)
+        made.append((audio[:, : round((time + 1) * RATE)].astype(np.float32), turns))
+    return made
+
+
+def echoed(audio, decibels, delay, reverberant, both):
+    room = np.r_[1.0, np.random.default_rng(1).normal(0, 0.04 * reverberant, RATE // 2)]
+    room = np.r_[np.zeros(round(delay * RATE)), room * np.exp(-np.arange(len(room)) / (0.06 * RATE))]
+    room *= 10 ** (decibels / 20) / np.linalg.norm(room)
+    echoes = fftconvolve(audio[::-1], room[None], axes=1)[:, : audio.shape[1]]
+    return (audio + echoes * [[1], [both]]).astype(np.float32)
+
+
+def marks(spans, seconds, pad=0.0):
+    """Whether each hundredth of a second lies in one of the spans."""
+    marked = np.zeros(round(seconds * 100), bool)
+    for start, end in spans:
+        marked[max(0, round((start - pad) * 100)) : round((end + pad) * 100)] = True
+    return marked
+
+
+def share(spans, turn):
+    return sum(max(0, min(end, turn[1]) - max(start, turn[0])) for start, end in spans) / (turn[1] - turn[0])
+
+
+def padded(voices, channel):
+    return [(start / RATE, end / RATE) for start, end in voices.speech(channel)]
+
+
+def short_turns(tuning):
+    print("| Turns under a second | Turns | Keep their sound | Found as speech |\n|---|--:|--:|--:|")
+    speakers = [(samples[None], [turns]) for samples, turns in mandarin(tuning)]
+    for name, recordings in (("Mandarin", speakers), ("Calls", calls(tuning)), ("Spliced", spliced(tuning))):
+        rows = []
+        for audio, turns in recordings:
+            voices = Voices(audio)
+            for channel, own in enumerate(turns):
+                short = [turn for turn in own if 0 < turn[1] - turn[0] < 1]
+                found = padded(voices, channel)
+                rows += [(share(voices.echo(channel), t) < 0.2, share(found, t) > 0.5) for t in short]
+        print(f"| {name} | {len(rows)} | {' | '.join(f'{each:.0%}' for each in np.mean(rows, axis=0))} |")
+
+
+def echo(tuning):
+    print("| Echo | Its seconds taken for speech | Muted | Own speech muted | Short turns kept |")
+    print("|---|--:|--:|--:|--:|")
+    recordings = [(audio, Voices(audio).spoken(1), turns[0]) for audio, turns in spliced(tuning)]
+    for audio, _ in calls(tuning):
+        recordings.append((audio, Voices(audio).spoken(1), turns_of(Voices(audio).spoken(0))))
+    kinds = [(-200, 0, 0, 0), (-3, 0, 0, 0), (-3, 0.06, 0, 0), (-6, 0.003, 1, 1), (-12, 0.005, 1, 1)]
+    for kind in [*kinds, (-12, 0.25, 1, 0), (-20, 0.6, 0, 0), (-25, 0.005, 1, 1), (-40, 0.1, 0, 0)]:
+        sums, kept = np.zeros(5), []
+        for audio, other, turns in recordings:
+            voices = Voices(echoed(audio, *kind))
+            own, muted = marks(turns, voices.seconds), marks(voices.echo(0), voices.seconds)
+            alone = marks(np.add(other, kind[1]), voices.seconds) & ~marks(turns, voices.seconds, 0.3)
+            taken = marks(voices.spoken(0), voices.seconds) & alone
+            sums += taken.sum(), (muted & alone).sum(), alone.sum(), (muted & own).sum(), own.sum()
+            kept += [share(voices.echo(0), turn) < 0.2 for turn in turns if turn[1] - turn[0] < 1]
+        name = (
+            f"{kind[0]} dB, {kind[1] * 1000:g} ms{', in a room' if kind[2] else ''}"
+            if kind[0] > -99
+            else "None"
+        )
+        figures = f"{sums[0] / sums[2]:.1%} | {sums[1] / sums[2]:.1%} | {sums[3] / sums[4]:.1%}"
+        print(f"| {name}{', both ways' if kind[3] else ''} | {figures} | {sum(kept)} of {len(kept)} |")
+
+
+def stereo(tuning):
+    print("| Two channels | Taken for two speakers |\n|---|--:|")
+
+    def tone(audio, hertz, level, seconds=None):
+        time = np.arange(audio.shape[1]) / RATE
+        return audio + level * np.sin(2 * np.pi * hertz * time) * (time % 15 < (seconds or 15))
+
+    def two_microphones(audio):
+        mix = audio.sum(axis=0)
+        rooms = np.random.default_rng(0).normal(0, 0.04, (2, 8000)) * np.exp(-np.arange(8000) / 960)
+        rooms[0, 0] = rooms[1, 9] = 1
+        return fftconvolve(mix[None], rooms, axes=1)
+
+    kinds = {
+        "A call": lambda audio: audio,
+        "With mains hum on both": lambda audio: tone(tone(audio, 50, 0.2), 150, 0.1),
+        "With a loud beep on both": lambda audio: tone(audio * 0.1, 1400, 0.9, 2),
+        "With crosstalk at -6 dB": lambda audio: echoed(audio, -6, 0.003, 1, 1),
+        "Its mix, 8 dB out of balance": lambda audio: audio.sum(axis=0) * [[1], [0.4]],
+        "Its mix through a stereo microphone": two_microphones,
+    }
+    for name, change in kinds.items():
+        recordings = [*calls(tuning), *spliced(tuning)]
+        differ = [Voices(change(audio).astype(np.float32)).channels_differ() for audio, _ in recordings]
+        print(f"| {name} | {sum(differ)} of {len(differ)} |")
+
+
+if __name__ == "__main__":
+    parts = {"turns": short_turns, "echo": echo, "stereo": stereo}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--tuning", action="store_true")
+    arguments = parser.parse_args()
+    for part in arguments.parts or parts:
+        parts[part](arguments.tuning)
+        print()

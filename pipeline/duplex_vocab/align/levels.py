@@ -1,0 +1,169 @@
+"""Each channel's level in frequency bands, and how much of it is only another channel's echo.
+
+Crosstalk counts as an echo without delay. benchmarks/sound.py measures the thresholds here, all in decibels.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+from numpy.lib.stride_tricks import sliding_window_view
+
+from duplex_vocab.corpora.audio import Waveform
+
+SAMPLE_RATE = 16_000
+# Levels, like Silero's probabilities, come once in this many samples.
+STEP = 512
+STEP_SECONDS = STEP / SAMPLE_RATE
+# Half a minute. An echo's delay and level change during a call, so each block has its own.
+BLOCK_STEPS = 1024
+# In hertz: from the pitch of a hum to the top of a telephone line.
+BAND_EDGES = np.r_[80, 190, np.geomspace(300, 3600, 19)]
+# The dither of 16-bit audio lies above this.
+_SILENT_DB = -105
+# A band is active this far above its noise, which is taken to lie no deeper under the channel's loudest.
+_ACTIVE_DB, _RANGE_DB = 12, 70
+# One sound in stereo keeps its balance. With a microphone each, it swings when the turn passes.
+_SWING_DB, _ONE_SIDED_DB, _BALANCE_STEPS = 8, 20, 8
+_DELAYS = range(-1, 33)
+# An echo rises and falls with its source: the least correlation, and the least in standard errors.
+_CORRELATION, _STANDARD_ERRORS = 0.3, 8
+_ECHO_MARGIN_DB, _DECAY_DB, _DECAY_STEPS, _DISTORTION_DB = 7, 2.5, 10, -28
+_OWN_BANDS = 2
+
+Decibels = npt.NDArray[np.float32]
+Mask = npt.NDArray[np.bool_]
+
+
+class _EchoPath(NamedTuple):
+    delay: int
+    # For each band.
+    gains: Decibels
+
+
+class Levels:
+    def __init__(self, audio: Waveform) -> None:
+        from scipy.fft import rfft
+
+        channels, length = audio.shape
+        self.steps = -(-length // STEP)
+        # (channels, steps, bands)
+        self.bands = np.zeros((channels, self.steps, len(BAND_EDGES) - 1), np.float32)
+        window = (np.hanning(2 * STEP) / STEP).astype(np.float32)
+        edges = np.round(BAND_EDGES * 2 * STEP / SAMPLE_RATE).astype(int)
+        for block in self._blocks():
+            start, end = block.start * STEP - STEP // 2, block.stop * STEP + STEP // 2
+            samples = np.pad(audio[:, max(0, start) : end], ((0, 0), (max(0, -start), max(0, end - length))))
+            spectra = rfft(sliding_window_view(samples, 2 * STEP, axis=1)[:, ::STEP] * window)
+            power = np.add.reduceat(np.abs(spectra[..., : edges[-1]]) ** 2, edges[:-1], axis=2)
+            self.bands[:, block] = 10 * np.log10(power + 1e-14)
+        self.total = np.array([total(bands) for bands in self.bands])
+        self.silent = self.total < _SILENT_DB
+        self.loudest = np.percentile(self.total, 99, axis=1)
+        # A steady hum is part of the noise, since each band has its own.
+        noise = [np.percentile(bands, 15, axis=0) for bands in self.bands]
+        self._thresholds = np.maximum(noise, self.loudest[:, None] - _RANGE_DB) + _ACTIVE_DB
+        self._thresholds = np.maximum(self._thresholds, _SILENT_DB + _ACTIVE_DB).astype(np.float32)
+
+    def active(self, channel: int, steps: slice = slice(None)) -> Mask:
+        """(steps, bands): where the channel stands out from its noise."""
+        return self.bands[channel, steps] > self._thresholds[channel]
+
+    @cached_property
+    def differ(self) -> bool:
+        """Whether channels carry different voices. Each band has one vote, so a loud beep has few."""
+        return any(self._differs_from_first(channel) for channel in range(1, len(self.bands)))
+
+    def own_and_echo(self, channel: int) -> tuple[Mask, Decibels]:
+        """The steps that hold a sound of the channel's own; and the echo's gain, where one can be heard."""
+        own, gain = self.active(channel), np.full(self.steps, -np.inf, np.float32)
+        for source in range(len(self.bands)):
+            if source == channel or not self.differ:
+                continue
+            for block, path in self._echo_paths(channel, source):
+                delayed = self._lingering(source, block, path.delay)
+                echo = delayed + path.gains
+                # Codecs and loudspeakers spread some of a sound into its quiet bands.
+                echo = np.maximum(echo, echo.max(axis=1, keepdims=True) + _DISTORTION_DB)
+                own[block] &= self.bands[channel, block] > echo + _ECHO_MARGIN_DB
+                is_heard = (echo + _ECHO_MARGIN_DB > self._thresholds[channel]).any(axis=1)
+                gain[block][is_heard] = np.maximum(gain[block][is_heard], np.median(path.gains))
+        return own.sum(axis=1) >= np.where(np.isfinite(gain), _OWN_BANDS, 1), gain
+
+    def _blocks(self) -> list[slice]:
+        count = max(1, round(self.steps / BLOCK_STEPS))
+        edges = np.linspace(0, self.steps, count + 1).astype(int).tolist()
+        return list(map(slice, edges[:-1], edges[1:]))
+
+    def _differs_from_first(self, channel: int) -> bool:
+        active = self.active(0) | self.active(channel)
+        window = np.ones(_BALANCE_STEPS)
+        votes = np.convolve(active.sum(axis=1), window)
+        sums = np.convolve((self.bands[0] - self.bands[channel]).sum(axis=1, where=active), window)
+        counted = votes >= 4 * _BALANCE_STEPS
+        if not counted.any():
+            return bool(np.ptp(self.loudest) > _ONE_SIDED_DB)
+        low, high = np.percentile(sums[counted] / votes[counted], [3, 97])
+        return bool(high - low > _SWING_DB or max(-low, high) > _ONE_SIDED_DB)
+
+    def _delayed(self, source: int, block: slice, delay: int) -> Decibels:
+        return self.bands[source].take(np.arange(block.start, block.stop) - delay, axis=0, mode="clip")
+
+    def _lingering(self, source: int, block: slice, delay: int) -> Decibels:
+        """The source as a room would prolong it. The true delay may lie between two steps."""
+        lingering = self._delayed(source, block, delay - 1) - _DECAY_DB
+        for later in range(_DECAY_STEPS):
+            np.maximum(
+                lingering, self._delayed(source, block, delay + later) - _DECAY_DB * later, out=lingering
+            )
+        return lingering
+
+    def _echo_paths(self, channel: int, source: int) -> list[tuple[slice, _EchoPath]]:
+        """A block in which the source says too little to judge by takes the nearest path that was found."""
+        blocks = self._blocks()
+        found = {
+            n: path for n, block in enumerate(blocks) if (path := self._echo_path(channel, source, block))
+        }
+        paths = []
+        for number, block in enumerate(blocks if found else []):
+            leads = self.active(source, block).any(axis=1) & (
+                self.total[source, block] > self.total[channel, block]
+            )
+            if number in found or leads.sum() * STEP_SECONDS < 3:
+                paths.append((block, found[min(found, key=lambda other: abs(other - number))]))
+        return paths
+
+    def _echo_path(self, channel: int, source: int, block: slice) -> _EchoPath | None:
+        own, reach = self.bands[channel, block], slice(block.start - _DELAYS[-1], block.stop - _DELAYS[0])
+        other, other_total = self._delayed(source, reach, 0), total(self._delayed(source, reach, 0))
+        own_changes = _changes(np.maximum(own, self._thresholds[channel] - _ACTIVE_DB / 2))
+        other_changes = _changes(np.maximum(other, self._thresholds[source] - _ACTIVE_DB / 2))
+        is_loud = (other > self._thresholds[source]).any(axis=1) & (other_total > self.loudest[source] - 25)
+        best, chosen = _CORRELATION, None
+        for delay in _DELAYS:
+            steps = slice(_DELAYS[-1] - delay, _DELAYS[-1] - delay + len(own))
+            # Of two sounds at once the fainter is the echo. One that comes later may be a little louder.
+            leads = is_loud[steps] & (
+                other_total[steps] + (6 if delay > 1 else 0) > self.total[channel, block]
+            )
+            ours, theirs = own_changes[leads].ravel(), other_changes[steps][leads].ravel()
+            correlation = ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-9)
+            # Neighbouring bands and steps move together, so a step is worth some four measurements.
+            if correlation > best and correlation * np.sqrt(4 * leads.sum()) > _STANDARD_ERRORS:
+                best, chosen = correlation, (delay, steps, leads)
+        if chosen is None:
+            return None
+        delay, steps, leads = chosen
+        heard, sent = own[leads], other[steps][leads]
+        strongest = sent >= np.percentile(sent, 70, axis=0)
+        return _EchoPath(delay, np.ma.median(np.ma.array(heard - sent, mask=~strongest), axis=0).data)
+
+
+def total(bands: Decibels) -> Decibels:
+    """The level of all bands together."""
+    return 10 * np.log10((10 ** (bands / 10)).sum(axis=-1))
+
+
+def _changes(bands: Decibels) -> Decibels:
+    return np.gradient(bands, axis=0) if len(bands) > 1 else np.zeros_like(bands)
