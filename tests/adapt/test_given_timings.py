@@ -1,43 +1,85 @@
-"""Which channel another aligner's timings are put on."""
+"""Who speaks on which channel."""
 
-import soundfile
+from dataclasses import replace
 
-from duplex_vocab.core.records import Stream
-from duplex_vocab.core.tally import Tally
-from duplex_vocab.trainset.given_timings import with_audio
-from support.calls import invented_call
+import numpy as np
+import pytest
 
-
-def channels_found(folder, samples, streams):
-    soundfile.write(folder / "a.wav", samples, 16_000)
-    tally = Tally()
-    found = [each.extra.get("channel") for each in with_audio(streams, {"a.wav": folder / "a.wav"}, tally)]
-    return found, " ".join(tally.warnings)
+from duplex_vocab.align.voices import SAMPLE_RATE as RATE
+from duplex_vocab.align.voices import Voices
+from duplex_vocab.core.records import Segment, Stream
+from duplex_vocab.trainset.given_timings import channels_by_sound, divide_mono, second_speakers, turns_of
+from support.two_channels import make_call, sample_turns
 
 
-def test_a_stated_channel_must_hold_the_sound_of_its_words(tmp_path):
-    samples, (bo, al) = invented_call("a")
-    assert channels_found(tmp_path, samples, [bo, al]) == ([1, 2], "")
-    mix = Stream("a", "ko", sorted(bo.words + al.words, key=lambda word: word[1]), extra={"channel": 1})
-    for audio, streams in ((samples, [mix]), (samples[:, ::-1], [bo, al])):
-        found, said = channels_found(tmp_path, audio, streams)
-        assert not found and "who is on which channel" in said
+@pytest.fixture(scope="module")
+def call():
+    return make_call(sample_turns(), overlap=0.3)
 
 
-def test_timings_of_the_mix_are_not_given_to_whoever_says_most(tmp_path):
-    samples, (bo, al) = invented_call("a", channels=False)
-    assert channels_found(tmp_path, samples, [bo, al]) == ([1, 2], "")
-    interview = Stream("a", "ko", sorted(bo.words + al.words[: len(bo.words) // 6], key=lambda word: word[1]))
-    found, said = channels_found(tmp_path, samples, [interview])
-    assert not found and "who is on which channel" in said
+def streams_of(call, channels=(None, None)):
+    """A word every 0.3 s of each turn."""
+    streams = [
+        Stream("a", "en", [], name, extra={"channel": n}) for name, n in zip("BA", channels, strict=True)
+    ]
+    for turn in call.turns:
+        streams[turn.channel].words += [
+            ("w", at, at + 0.3) for at in np.arange(turn.start_s, turn.end_s - 0.3, 0.3)
+        ]
+    return streams
 
 
-def test_ordinary_stereo_is_one_sound_whatever_its_balance(tmp_path):
-    samples, streams = invented_call("a")
-    assert channels_found(tmp_path, samples.sum(axis=1)[:, None] * [1, 0.6], streams)[0] == [None, None]
+@pytest.mark.parametrize("stated", [(None, None), (1, 2), (0, 1), (2, 1), (1, 1), (3, 4)])
+@pytest.mark.parametrize("leak", [-200, -6, -20])
+def test_the_sound_overrules_the_labels(call, stated, leak):
+    voices = Voices(call.leaking(leak).audio * np.float32([[1], [0.7]]))
+    assert channels_by_sound(streams_of(call, stated), voices) == [1, 2]
 
 
-def test_timings_that_whisper_wrote_are_not_taken_to_be_complete(tmp_path):
-    samples, (bo, _) = invented_call("a")
-    bo.extra["transcribed"] = True
-    assert "stays in the audio" in channels_found(tmp_path, samples, [bo])[1]
+def test_timings_of_the_mix_are_not_given_to_whoever_says_most(call):
+    left, right = streams_of(call, (1, 1))
+    interview = replace(left, words=left.words + right.words[: len(left.words) // 3])
+    assert channels_by_sound([interview], Voices(call.audio)) == [None]
+
+
+def test_words_in_silence_are_on_no_channel(call):
+    silence = Voices(np.pad(call.audio, ((0, 0), (30 * RATE, 0))))
+    assert channels_by_sound(streams_of(call, (1, 2)), silence) == [None, None]
+
+
+def test_a_second_speaker_on_a_channel_is_whoever_talks_less():
+    words = {
+        "Al": [("a", 0, 1), ("b", 1.1, 2), ("c", 5, 6)],
+        "Bo": [("d", 3, 3.5), ("e", 3.5, 4)],
+        None: [("f", 7, 8)],
+    }
+    assert second_speakers(Stream("a", "en", own, name) for name, own in words.items()) == [(3, 4)]
+
+
+def test_mono_gives_each_speaker_a_channel_and_loses_no_sound(call):
+    mix = call.audio.sum(axis=0)
+    for turns in (turns_of(streams_of(call)), [replace(t, speaker="BA"[t.channel]) for t in call.turns]):
+        division = divide_mono(turns, Voices(mix[None]))
+        assert division.speakers == ("A", "B") and not division.unclear
+        assert np.allclose(division[:, :].sum(axis=0), mix, atol=1e-6)
+        for turn in call.turns:
+            middle = round((turn.start_s + 0.4) * RATE), round((turn.end_s - 0.4) * RATE)
+            assert np.array_equal(division.voices.samples(1 - turn.channel, *middle), mix[slice(*middle)])
+            assert not division.voices.samples(turn.channel, *middle).any()
+
+
+def test_overlaps_stay_with_the_floor_and_long_ones_are_left_out():
+    said = [("A", 0, 10), ("B", 2, 2.5), ("B", 8, 15), ("C", 16, 17), ("A", 18, 20), ("B", 19.5, 22)]
+    turns = [Segment("", start, end, name) for name, start, end in said]
+    division = divide_mono(turns, Voices(np.zeros((1, 23 * RATE), np.float32)))
+    assert np.round(division.others(2), 1).tolist() == [[0, 10], [16.5, 20]]
+    assert np.round(division.unclear, 1).tolist() == [[8, 10], [16, 17]]
+    assert [division.holds(2, time) for time in (2.2, 12, 19.7, 21)] == [False, True, False, True]
+
+
+def test_speech_in_nobodys_turn_is_left_out_and_one_speaker_is_not_divided(call):
+    voices = Voices(call.audio.sum(axis=0)[None])
+    [(start, end)] = divide_mono(call.turns[:-1], voices).unclear[:1]
+    assert call.turns[-1].start_s < start < end < call.turns[-1].end_s + 0.2
+    assert divide_mono(call.turns[::2], voices) is None
+    assert divide_mono([replace(turn, speaker=None) for turn in call.turns], voices) is None
