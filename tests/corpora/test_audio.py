@@ -107,7 +107,7 @@ def test_a_dubbed_track_is_not_a_second_speaker():
 
 @pytest.mark.parametrize(
     ("kind", "subtype"),
-    [("WAV", "GSM610"), ("WAV", "ALAW"), ("NIST", "ULAW"), ("NIST", "PCM_16"), ("AU", "ULAW")],,
+    [("WAV", "GSM610"), ("WAV", "ALAW"), ("NIST", "ULAW"), ("NIST", "PCM_16"), ("AU", "ULAW")],
 )
 def test_telephone_codings(kind, subtype):
     assert heard(written(beep(8000), 8000, kind, subtype)) == [pytest.approx([1], abs=0.03)]

@@ -14,6 +14,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import audio_loader
+from duplex_vocab.trainset.replay import MAIN_SPEAKER
 from duplex_vocab.trainset.speakers import channel_of
 from duplex_vocab.trainset.trainer_files import clip_name, grouped
 
@@ -117,7 +118,7 @@ def divide_mono(turns: Sequence[Segment], voices: Voices) -> Division | None:
     timed = [turn for turn in _timed(turns) if turn[0] < voices.seconds]
     if len(names := _by_time_spoken(timed)) < 2:
         return None
-    first, second = sorted(names[:2])
+    first, second = sorted(names[:2], key=lambda name: (name != MAIN_SPEAKER, name))
     length = int(voices.seconds * _TICKS) + 1
     ticks = [(int(start * _TICKS), int(end * _TICKS) + 1, speaker) for start, end, speaker in timed]
     owners = np.zeros(length, np.int8)
