@@ -50,7 +50,7 @@ def test_cores_beyond_the_processes_go_to_the_tasks_which_share_their_worker(tmp
 def test_only_a_job_with_a_version_outlives_a_change_of_the_code(tmp_path, monkeypatch):
     jobs = [Job("a", 0, print), Job("a", 0, print, version=1)]
     before = [job.folder(Store(tmp_path)) for job in jobs]
-    monkeypatch.setattr("duplex_vocab.core.executor._software", lambda: "other")
+    monkeypatch.setattr("duplex_vocab.core.executor.software", lambda: "other")
     assert [job.folder(Store(tmp_path)) in before for job in jobs] == [False, True]
 
 

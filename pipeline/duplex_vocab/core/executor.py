@@ -39,7 +39,7 @@ Advance = Callable[[float | None], None]
 
 
 @cache
-def _software() -> str:
+def software() -> str:
     """All of our code, so that no change to it can leave a stale result, and the libraries' versions."""
     files = sorted(Path(__file__).parent.parent.rglob("[!.]*.*"))
     code = [file_sha256(path) for path in files if path.is_file() and "__pycache__" not in path.parts]
@@ -55,10 +55,10 @@ class Job(NamedTuple):
     version: int | None = None
 
     def folder(self, store: Store) -> Path:
-        return store.locate(self.name, [self.version or _software(), self.causes])
+        return store.locate(self.name, [self.version or software(), self.causes])
 
     def run(self, store: Store) -> Path:
-        return store.produce(self.name, [self.version or _software(), self.causes], self.write)
+        return store.produce(self.name, [self.version or software(), self.causes], self.write)
 
 
 class NotStored(Exception):
