@@ -31,6 +31,9 @@ REASONS = {
     "wrong_times": Reason("words at the wrong times", "Check the clock of the timings or subtitles."),
     "loop": Reason("a recogniser repeated itself", "Transcribe these recordings again."),
     "wrong_channel": Reason("words on the wrong channel", "Check the labels. Channels count from 1."),
+    "second_speaker": Reason(
+        "a second speaker on Moshi's channel", "If the labels are of one person, give them one name."
+    ),
     "echo": Reason("echo of the other speaker", "Record each speaker with a headset."),
     "split_by_turns": Reason("mono, split by its turns", "Listen to a few turns on the page."),
     "overlap_in_mono": Reason(
@@ -40,6 +43,9 @@ REASONS = {
     "over_loss_limit": Reason("over the loss limit", "Leave out --within-limit, or raise --loss-limit."),
     "too_many_tokens": Reason(
         "more tokens than frames", "Check that entries are single words, or grow a larger vocabulary."
+    ),
+    "no_voice_prompt": Reason(
+        "too little clean speech for a voice prompt", "A speaker needs 5 s in which the other is silent."
     ),
     "too_little_left": Reason("too little is left", "Mend the other faults of these recordings."),
     "no_main_speaker": Reason("Moshi's channel has no word", "Check the audio, and --main-channel."),
@@ -129,6 +135,9 @@ class TrainingFacts:
     # Whether the folder's earlier tokenizer was kept, and whether --fresh-vocabulary would now pay.
     vocabulary_kept: bool = False
     vocabulary_outgrown: bool = False
+    trainer: str = "kyutai"
+    # The command's options but --out, with placeholders for paths and free text.
+    options: list[str] = field(default_factory=list)
 
     def lines(self) -> Iterator[str]:
         for split, count in self.recordings.items():
