@@ -14,7 +14,6 @@ from xopen import xopen
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_lines
-from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.read import ReadOptions, read_text, read_timings
 from duplex_vocab.text.words import nfc
 from support.corpus_samples import COUNTS, LINES, TEXTS, TIMINGS, WORDS, write
@@ -34,7 +33,7 @@ FORMS = {
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
-    "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "windows": lambda text: text.replace("\n", "\r\n").encode(),
     "old mac": lambda text: text.replace("\n", "\r").encode(),
     "nfd": lambda text: unicodedata.normalize("NFD", text).encode(),
     "blank lines around": lambda text: f"\n\n{text}\n \n\n".encode(),
@@ -94,24 +93,24 @@ def test_word_counts(tmp_path, name, content):
         ("ko", "cp949", "안녕하세요 여러분"),
         ("ja", "shift_jis", "こんにちは皆さん"),
         ("ru", "cp1251", "Привет всем"),
+        ("zh", "gbk", "请问几点"),
+        ("de", "cp1252", "schön"),
     ],
 )
-def test_an_older_character_set_is_read_with_a_warning(tmp_path, language, charset, text):
-    path, tally = write(tmp_path, "a.txt", text.encode(charset)), Tally()
-    assert [line.text for line in read_text(path, ReadOptions(language=language), tally)] == [text]
-    assert "is not UTF-8" in tally.warnings[0]
-    assert [line.text for line in read_text(path, ReadOptions(charset=charset))] == [text]
-    tally = Tally()
-    assert [line.text for line in read_text(path, tally=tally)] == [text]
-    assert "--charset" in tally.warnings[0]
+def test_a_code_page_is_read_only_when_it_is_named(tmp_path, language, charset, text):
+    path = write(tmp_path, "a.txt", text.encode(charset))
+    with pytest.raises(InputError, match=r"a\.txt, line 1: .*--charset"):
+        list(read_text(path, ReadOptions(language=language)))
+    write(tmp_path, "b.txt", text.encode("utf-8-sig"))
+    assert [line.text for line in read_text(tmp_path, ReadOptions(charset=charset))] == [text] * 2
 
 
-@pytest.mark.parametrize("charset", ["utf-8", "utf-16", "cp949"])
-def test_a_long_file_is_judged_by_whole_characters(tmp_path, charset):
-    for lead in ("", "a", "aa"):
-        lines = [f"{lead}안녕하세요 여러분 반갑습니다"] * 12_000
-        path = write(tmp_path, "a.txt", "\n".join(lines).encode(charset))
-        assert [line for _, line in read_lines(path)] == lines
+@pytest.mark.parametrize("end", ["Kö".encode()[:-1], b"K\xffln\n", "서".encode()[:-1]], ids=range(3))
+@pytest.mark.parametrize("language", ["de", "ko", None])
+def test_damaged_utf8_is_never_read_as_a_code_page(tmp_path, end, language):
+    path = write(tmp_path, "a.txt", "München ist schön\n".encode() * 3 + end)
+    with pytest.raises(InputError, match="line 4: These bytes are not utf-8"):
+        list(read_text(path, ReadOptions(language=language)))
 
 
 @pytest.mark.parametrize("text", ["{}[]|||;;;<<>>é€", "и 5\nќе 4\nѕ 3\n" * 300, "é", "네"], ids=len)
@@ -129,11 +128,6 @@ def test_compression_is_known_by_content_and_not_by_name(tmp_path):
 def test_lines_are_whole_and_numbered_across_blocks(tmp_path):
     lines = ["é" * (n * 9973 % 150_000) for n in range(30)]
     assert list(read_lines(write(tmp_path, "a.txt", "\r\n".join(lines)))) == list(enumerate(lines, 1))
-
-
-def test_a_damaged_byte_names_its_line(tmp_path):
-    with pytest.raises(InputError, match=r"line 2: .*not utf-8"):
-        list(read_lines(write(tmp_path, "a.txt", "schön grün\n".encode() + b"b\xffd\n"), "utf-8"))
 
 
 def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):

@@ -134,7 +134,7 @@ ENGLISH = (
     [
         ("de", GERMAN, None),
         ("en", ENGLISH, None),
-        ("de", GERMAN.encode().decode("cp1252"), "read in another character set"),
+        ("de", GERMAN.encode().decode("cp1252"), "foreign to it"),
         ("de", ENGLISH, "English ones"),
         ("it", GERMAN, "foreign to it"),
         ("ko", ENGLISH, "another script"),

@@ -1,7 +1,7 @@
 import pytest
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.speech.turns import split_turns
+from duplex_vocab.corpora.turns import split_turns
 
 
 @pytest.mark.parametrize(

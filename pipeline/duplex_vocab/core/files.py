@@ -1,8 +1,7 @@
-"""Text files as people save them: any usual character set, line ending and compression."""
+"""Users' files: finding them, unpacking them, and reading their lines."""
 
 import io
-import logging
-import math
+import json
 import os
 import re
 import zipfile
@@ -11,67 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import charset_normalizer
 from xopen import xopen
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.text.languages import find_language
 
-# Which character set a text file is in.
+Paths = Iterable[Path | str] | Path | str
 
-
-_SAMPLE_BYTES = 2**18
-_NOISE = 0.5
-_UTF8 = ("ascii", "utf_8")
-_UNICODE = (*_UTF8, "utf_16", "utf_16_le", "utf_16_be", "utf_32")
-# What Windows saves text as, by language or else by script.
-_CODE_PAGES = {
-    "cp1252": "Latn", "cp1250": "bs cs hr hu pl ro sk sl sq sr-Latn", "cp1251": "Cyrl", "cp1253": "Grek",
-    "cp1254": "az tr", "cp1255": "Hebr", "cp1256": "Arab", "cp1257": "et lt lv", "cp1258": "vi",
-    "cp874": "Thai", "cp932": "Jpan", "cp949": "Kore", "cp950": "Hant", "gb18030": "Hans",
-}  # fmt: skip
-_CODE_PAGE = {user: page for page, users in _CODE_PAGES.items() for user in users.split()}
-
-
-def usual_code_page(language: str | None) -> str | None:
-    known = find_language(language) if language else None
-    return (_CODE_PAGE.get(known.code) or _CODE_PAGE.get(known.script)) if known else None
-
-
-def _whole_characters(sample: bytes) -> bytes:
-    """The sample without a last character that may be cut in two, which would rule its character set out."""
-    if b"\0" not in sample:
-        return sample.rstrip(bytes(range(ord("0"), 256)))
-    return sample[:-4] if b"\xd8" in sample[-2:] else sample  # half of a surrogate pair
-
-
-def find_charset(path: Path, language: str | None, warn: Callable[[str], None]) -> str:
-    with open_bytes(path) as file:
-        sample = file.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        sample = _whole_characters(sample)
-    page = usual_code_page(language)
-    # Valid UTF-8 must win, though the library takes many a list of words and figures for noise.
-    fitting = charset_normalizer.from_bytes(
-        sample,
-        threshold=math.inf,
-        cp_isolation=[*_UNICODE, *([page] if page else _CODE_PAGES)],
-        preemptive_behaviour=False,
-    )
-    found = min(fitting, key=lambda match: match.encoding not in _UTF8 or b"\0" in sample, default=None)
-    mend = "Save it as UTF-8, or name its character set (--charset, or `charset` in a manifest)."
-    if found is None or (found.chaos > _NOISE and found.encoding not in _UTF8 and not found.bom):
-        raise InputError("This is not text, or its character set is unclear", mend, path)
-    if found.encoding not in _UTF8 and not found.bom:
-        warn(f"{path.name} is not UTF-8 and was read as {found.encoding}, which may be wrong. {mend}")
-    return "utf-8" if found.encoding in _UTF8 else found.encoding
-
-
-# Opening files that may be compressed, within a limit on what they unpack to.
-
-
-SUFFIXES = (".gz", ".xz", ".bz2", ".zst", ".zip")
+COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2", ".zst", ".zip")
+# A byte order mark goes before --charset, which is given once for many files.
+_WITH_A_MARK = ("utf-8-sig", "utf-16", "utf-32")
+_BLOCK_CHARACTERS = 2**16
+# NUL, and what errors="surrogateescape" makes of bytes that cannot be decoded.
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def damaged(path: Path, error: Exception) -> InputError:
@@ -119,7 +70,7 @@ def _only_member(file: IO[bytes], path: Path) -> IO[bytes]:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """The file's content, unpacked if it is gzip, xz, bzip2, Zstandard or a zip of one file."""
     try:
         # Opened without its name, so that content decides: browsers unpack a .gz and keep the suffix.
@@ -131,24 +82,26 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield file if content is file else io.BufferedReader(_Unpacked(content, path), 2**16)
 
 
-log = logging.getLogger("duplex_vocab")
-_BLOCK_CHARACTERS = 2**16
-# NUL, and what errors="surrogateescape" makes of bytes that cannot be decoded.
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-
-
 @contextmanager
-def _opened(path: Path, charset: str) -> Iterator[IO[str]]:
-    with open_bytes(path) as file, io.TextIOWrapper(file, charset, errors="surrogateescape") as text:
-        try:
-            yield text
-        except UnicodeError:
-            raise InputError(f"The text is not valid {charset}", "Save it as UTF-8.", path) from None
+def _open_text(path: Path, charset: str | None) -> Iterator[io.TextIOWrapper]:
+    """UTF-8, UTF-16 and UTF-32 show in their first bytes. Any other character set must be named."""
+    with open_bytes(path) as file:
+        unicode = json.detect_encoding(file.peek(4)[:4])
+        if charset is None or unicode in _WITH_A_MARK:
+            charset = unicode
+        with io.TextIOWrapper(file, charset, errors="surrogateescape") as text:
+            try:
+                yield text
+            except UnicodeError:
+                raise _not_text(path, charset) from None
 
 
-def _not_text(path: Path, charset: str, line: int) -> InputError:
-    problem = f"The line holds bytes that are not {charset} text"
-    return InputError(problem, "Mend the line, or save the file as UTF-8.", path, line)
+def _not_text(path: Path, charset: str, line: int | None = None) -> InputError:
+    mend = (
+        "If the file is damaged, mend it. If it is in another character set, save it as UTF-8, or name the "
+        "set (--charset, or `charset` in a manifest), such as cp1252, cp1251, cp932, cp949 or gb18030."
+    )
+    return InputError(f"These bytes are not {charset.removesuffix('-sig')} text", mend, path, line)
 
 
 def _is_plain(block: str) -> bool:
@@ -164,8 +117,7 @@ def read_lines(
 ) -> Iterator[tuple[int, str]]:
     """Each line's number and text. A line that cannot be decoded raises, or goes to `on_fault`."""
     path, longest = Path(path), size_limits.LINE_CHARACTERS
-    charset = charset or find_charset(path, None, log.warning)
-    with _opened(path, charset) as text:
+    with _open_text(path, charset) as text:
         done = 0
         while block := text.read(_BLOCK_CHARACTERS) + text.readline(longest + 1):
             lines = block.removesuffix("\n").split("\n")
@@ -179,31 +131,24 @@ def read_lines(
                     if not _NOT_TEXT.search(line):
                         yield number, line.lstrip("\ufeff")  # joined files keep each part's byte order mark
                     elif on_fault:
-                        on_fault(_not_text(path, charset, number))
+                        on_fault(_not_text(path, text.encoding, number))
                     else:
-                        raise _not_text(path, charset, number)
+                        raise _not_text(path, text.encoding, number)
             done += len(lines)
 
 
 def read_whole(path: Path | str, charset: str | None = None) -> str:
     """The whole text, each line ending in a newline."""
     path, longest = Path(path), size_limits.DOCUMENT_CHARACTERS
-    charset = charset or find_charset(path, None, log.warning)
-    with _opened(path, charset) as file:
+    with _open_text(path, charset) as file:
         text = file.read(longest + 1).lstrip("\ufeff")
         if file.read(1) or len(text) > longest:
             raise InputError(
                 f"The file is over {longest:,} characters long", "Split it into smaller files.", path
             )
     if found := _NOT_TEXT.search(text):
-        raise _not_text(path, charset, 1 + text.count("\n", 0, found.start()))
-    return text + "\n" * (text[-1:] not in "\n")
-
-
-# The files that paths on a command line stand for.
-
-
-Paths = Iterable[Path | str] | Path | str
+        raise _not_text(path, file.encoding, 1 + text.count("\n", 0, found.start()))
+    return text if not text or text.endswith("\n") else f"{text}\n"
 
 
 class Found(NamedTuple):

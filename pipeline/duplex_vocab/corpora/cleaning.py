@@ -7,7 +7,7 @@ import regex
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.manifest import ReadOptions
+from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.text_checks import ScriptCheck, TextCheck
 from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.words import is_word, nfc

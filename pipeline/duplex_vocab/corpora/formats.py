@@ -1,22 +1,45 @@
-"""The formats of each role, in the order in which they are tried."""
+"""The formats of each role, and which of them reads each file.
+
+A new format is a row of `FORMATS` in timings/formats.py, text.py or speech.py.
+"""
 
 import difflib
+from collections.abc import Iterator
+from typing import Any
+
+import regex
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import Found
+from duplex_vocab.corpora import speech, text
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, find_format
+from duplex_vocab.corpora.timings.formats import FORMATS as TIMING_FORMATS
 
-FORMATS = {
-    "timings": (
-        "native", "lhotse", "moshi", "rev", "assemblyai", "deepgram", "amazon", "google", "whisper-cpp",
-        "json3", "mfa", "whisper", "json", "textgrid", "elan", "conllu", "youtube", "nlp", "poleval", "ctm",
-        "table",
-    ),
-    "speech": ("yodas2", "fleurs", "ksponspeech", "common-voice", "librispeech", "datasets", "folder"),
-    "text": (
-        "yodas2", "aihub", "wikipedia", "datasets", "json", "yaml", "subtitles", "fleurs", "table",
-        "counts", "opensubtitles", "lines",
-    ),
-}  # fmt: skip
+FORMATS = {"timings": TIMING_FORMATS, "speech": speech.FORMATS, "text": text.FORMATS}
 ALIASES = {"csv": "table", "tsv": "table", "eaf": "elan", "aws": "amazon", "whisper.cpp": "whisper-cpp"}
+
+# In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
+_DATA_SUFFIXES = (
+    ".json", ".jsonl", ".parquet", ".csv", ".tsv", ".txt", ".ctm", ".textgrid", ".vtt", ".srt", ".conllu",
+    ".nlp", ".stm", ".eaf", ".json3",
+)  # fmt: skip
+# Aligners such as NeMo's write each level of a recording in a folder, or under a suffix, of its own.
+_OTHER_LEVEL = regex.compile(r"(?<![^/._-])(?:tokens?|segments?|phones?|chars?)(?=[/.])")
+_PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
+
+# One command line serves its timings and its text, so each role answers only for what is its alone.
+_OPTIONS = {
+    "timings": ("tier", "unit"),
+    "text": (),
+    "speech": ("tier", "unit", "as_written"),
+}
+_COLUMNS = {
+    "timings": ("start", "end", "speaker", "tier"),
+    "text": ("text", "count"),
+    "speech": ("word", "start", "end", "duration", "speaker", "recording", "tier", "text", "count", "audio"),
+}
+_FORMATS_WITH_COLUMNS = frozenset(("table", "json", "mfa", "datasets", "common-voice", "wikipedia", "counts"))
 
 
 def is_format(role: str, name: str) -> bool:
@@ -29,3 +52,109 @@ def check_format(role: str, name: str | None) -> None:
     close = difflib.get_close_matches(name.lower(), FORMATS[role], n=1)
     hint = f"Did you mean '{close[0]}'? " if close else ""
     raise InputError(f"Unknown {role} format {name!r}", f"{hint}The formats are: {', '.join(FORMATS[role])}.")
+
+
+def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
+    """Each record of the timings or text in these files, with its file."""
+    passed: list[str] = []
+    repeats: list[str] = []
+    first_passed, reading.files = None, len(found)
+    names = {file.name for file in found}
+    levels = [file.name for file in found if role == "timings" and _has_twin_of_words(file, names)]
+    names.difference_update(levels)
+    for group in _by_recording([file for file in found if file.name in names], reading):
+        try:
+            known = [(name, file) for file in group if (name := _format(role, file))]
+            if not known:
+                first_passed = first_passed or group[0]
+                passed += [file.name for file in group]
+                continue
+            name, file = min(known, key=lambda pair: list(FORMATS[role]).index(pair[0]))
+            repeats += [other.name for _, other in known if other is not file]
+            reading.used.add(name)
+            for record in FORMATS[role][name].read(file):
+                yield file, record
+            reading.sound_files += 1
+        except InputError as fault:
+            if len(found) == 1 or isinstance(fault, TooManyFaults):
+                raise
+            reading.skip_file(fault)
+    if found and not reading.sound_files and not reading.corrupt_files:
+        if first_passed:
+            raise _unrecognised(role, first_passed)
+        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
+    for files, reason, why in (
+        (passed, "files_not_recognised", f"in no {role} format"),
+        (repeats, "files_repeating_a_recording", "named like another, in a second format"),
+        (levels, "files_of_another_level", "of tokens, phones or segments beside those of words"),
+    ):
+        reading.tally.drop(reason, len(files))
+        if files:
+            reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {files[0]!r}.")
+
+
+def _has_twin_of_words(file: Found, names: set[str]) -> bool:
+    twins = {_OTHER_LEVEL.sub(level, file.name) for level in ("words", "word")}
+    return not file.named and not names.isdisjoint(twins - {file.name})
+
+
+def _by_recording(found: list[Found], reading: Reading) -> Iterator[list[InputFile]]:
+    """Whisper and its kin write each recording in several formats side by side; one is enough."""
+    groups: dict[tuple[str, bool], list[InputFile]] = {}
+    for file in filter(
+        _may_hold_records, (InputFile(path, name, reading, named) for path, name, named in found)
+    ):
+        alone = file.named or file.suffix not in _DATA_SUFFIXES
+        groups.setdefault((file.name if alone else file.stem, alone), []).append(file)
+    for key in list(groups):
+        yield groups.pop(key)  # a file keeps what it has parsed, so none is held on to
+
+
+def _may_hold_records(file: InputFile) -> bool:
+    return file.named or not (file.suffix in AUDIO_SUFFIXES or file.plain_name.stem.upper() in _PAPERWORK)
+
+
+def _format(role: str, file: InputFile) -> str | None:
+    try:
+        if name := file.options.format:
+            binary = file.suffix in (".arrow", ".tar") or file.is_parquet
+            return ALIASES.get(name, name) if file.named or binary or file.head else None
+        name = find_format(FORMATS[role], file)
+    except InputError:
+        if file.named or file.suffix in _DATA_SUFFIXES:
+            raise
+        return None
+    if name is None and file.named:
+        raise _unrecognised(role, file)
+    return name
+
+
+def _unrecognised(role: str, file: InputFile) -> InputError:
+    if not file.path.stat().st_size:
+        return file.fault("The file is empty", "Check the path, and the step that wrote it.")
+    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
+    return file.fault(f"This is not {role} in a format that can be recognised", mend)
+
+
+def check_used(role: str, reading: Reading, source: str | None) -> None:
+    """Refuse a reading option that no file could use: the figures are not what the user thinks.
+
+    `source` names a manifest's corpus, which only draws a warning, since a stored manifest must still open.
+    """
+    options = reading.options
+    names = _OPTIONS[role] + (("charset", "max_lines") if source and role == "timings" else ())
+    unused = [name for name in names if getattr(options, name) and name not in reading.used]
+    if reading.used.isdisjoint(_FORMATS_WITH_COLUMNS) and not options.columns.keys().isdisjoint(
+        _COLUMNS[role]
+    ):
+        unused.append("column")
+    if not unused or not reading.used:
+        return
+    if source:
+        return reading.tally.warn(f"{source}: the option {unused[0]!r} does nothing for these files.")
+    why = {
+        "unit": "our own timings and transcripts have a fixed unit",
+        "as_written": "they have no timed words",
+    }
+    problem = f"--{unused[0].replace('_', '-')} does nothing for these files"
+    raise InputError(f"{problem}: {why.get(unused[0], f'they have no {unused[0]}s')}", "Leave it out.")

@@ -1,29 +1,46 @@
-"""A file being read, and what happens to its faults."""
+"""A file being read: its lines, JSON values or Parquet rows, and what happens to its faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import regex
 
 from duplex_vocab.core import errors as size_limits
-from duplex_vocab.core import files as compression
 from duplex_vocab.core.errors import InputError, require_extra
-from duplex_vocab.core.files import find_charset, read_lines, read_whole
+from duplex_vocab.core.files import COMPRESSION_SUFFIXES, open_bytes, read_lines, read_whole
 from duplex_vocab.core.records import UNKNOWN_LANGUAGE
 from duplex_vocab.core.tally import Tally, log
-from duplex_vocab.corpora import inputs as parquet
-from duplex_vocab.corpora.manifest import ColumnRole, ReadOptions
+from duplex_vocab.corpora.options import ColumnRole, ReadOptions
 
 _LOGGED_FAULTS = 10
 _HEAD_LINES = 60
 # Enough faults to judge a corpus by before its end.
 _EARLY_VERDICT = 10_000
 _JSON_START = regex.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
+# How `datasets` names its reader for each kind of file. Parquet is read directly.
+_BUILDERS = {
+    ".arrow": "arrow",
+    ".tar": "webdataset",
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".txt": "text",
+}
+
+
+class Format(NamedTuple):
+    """A row of a table of formats. Both functions take a file; for speech, all the files of a corpus."""
+
+    # None for a format that must be named.
+    recognises: Callable[[Any], object] | None
+    read: Callable[[Any], Iterable[Any]]
+    # For speech: from a file's name to that of the group of files that can be read alone, such as a shard.
+    part_of: Callable[[str], str] = lambda name: ""
 
 
 class TooManyFaults(InputError):
@@ -105,7 +122,7 @@ class InputFile:
     def plain_name(self) -> PurePosixPath:
         """The name without a suffix of compression."""
         name = PurePosixPath(self.name)
-        return name.with_suffix("") if name.suffix.lower() in compression.SUFFIXES else name
+        return name.with_suffix("") if name.suffix.lower() in COMPRESSION_SUFFIXES else name
 
     @property
     def suffix(self) -> str:
@@ -126,13 +143,13 @@ class InputFile:
 
     @cached_property
     def is_parquet(self) -> bool:
-        with compression.open_bytes(self.path) as file:
+        with open_bytes(self.path) as file:
             return file.read(4) == b"PAR1"
 
     @cached_property
-    def charset(self) -> str:
+    def charset(self) -> str | None:
         self.reading.used.add("charset")
-        return self.options.charset or find_charset(self.path, self.options.language, self.tally.warn)
+        return self.options.charset
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The numbered lines that are not blank."""
@@ -208,6 +225,10 @@ class InputFile:
         self.reading.skip(self.fault(problem, mend, line))
 
 
+def find_format(formats: Mapping[str, Format], given: InputFile | list[InputFile]) -> str | None:
+    return next((name for name, each in formats.items() if each.recognises and each.recognises(given)), None)
+
+
 def _parses(line: str) -> bool:
     try:
         orjson.loads(line)
@@ -221,15 +242,12 @@ def _is_record(line: str) -> bool:
 
 
 def shown(value: object) -> str:
-    """A user's value, short and safe enough for a message."""
+    """A user's value, short and safe enough for an error."""
     try:
         text = repr(value)
     except RecursionError:
         return "a deeply nested value"
     return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-# Looking into JSON whose shape cannot be trusted.
 
 
 def peek(value: Any, *path: str | int) -> Any:
@@ -274,9 +292,6 @@ def first_record(file: InputFile) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-# Rows of a Parquet file, a batch at a time.
-
-
 @contextmanager
 def open_parquet(file: InputFile) -> Iterator[Any]:
     import pyarrow
@@ -298,23 +313,12 @@ def column_names(file: InputFile) -> list[str]:
         return list(opened.schema_arrow.names)
 
 
-def rows(file: InputFile, columns: list[str] | None = None, batch: int = 256) -> Iterator[dict[str, Any]]:
+def parquet_rows(
+    file: InputFile, columns: list[str] | None = None, batch: int = 256
+) -> Iterator[dict[str, Any]]:
     with open_parquet(file) as opened:
         for found in opened.iter_batches(batch, columns=columns, use_threads=False):
             yield from found.to_pylist()
-
-
-# The files of hub data sets. Parquet is read directly; the other kinds through `datasets`.
-
-
-_BUILDERS = {
-    ".arrow": "arrow",
-    ".tar": "webdataset",
-    ".csv": "csv",
-    ".json": "json",
-    ".jsonl": "json",
-    ".txt": "text",
-}
 
 
 def is_dataset_file(file: InputFile) -> bool:
@@ -323,7 +327,7 @@ def is_dataset_file(file: InputFile) -> bool:
 
 def dataset_rows(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
     """Numbered rows. Audio stays encoded, as `bytes` and `path`."""
-    return enumerate(parquet.rows(file, batch=16) if file.is_parquet else _through_datasets(file), 1)
+    return enumerate(parquet_rows(file, batch=16) if file.is_parquet else _through_datasets(file), 1)
 
 
 def _through_datasets(file: InputFile) -> Iterator[dict[str, Any]]:
@@ -351,41 +355,3 @@ def pick_column(file: InputFile, row: dict[str, Any], role: ColumnRole, usual: S
     raise file.fault(
         f"Found no column for {role} among {shown(list(row))}", f"Name it (--column {role}=NAME)."
     )
-
-
-# A reading option that no file could use is a mistake, and the figures are not what the user thinks.
-
-
-# One command line serves its timings and its text, so each role answers only for what is its alone.
-_OPTIONS = {
-    "timings": ("tier", "unit"),
-    "text": (),
-    "speech": ("tier", "unit", "as_written"),
-}
-_COLUMNS = {
-    "timings": ("start", "end", "speaker", "tier"),
-    "text": ("text", "count"),
-    "speech": ("word", "start", "end", "duration", "speaker", "recording", "tier", "text", "count", "audio"),
-}
-_FORMATS_WITH_COLUMNS = frozenset(("table", "json", "mfa", "datasets", "common-voice", "wikipedia", "counts"))
-
-
-def check_used(role: str, reading: Reading, source: str | None) -> None:
-    """`source` names a manifest's corpus, which only draws a warning: a stored manifest must still open."""
-    options = reading.options
-    names = _OPTIONS[role] + (("charset", "max_lines") if source and role == "timings" else ())
-    unused = [name for name in names if getattr(options, name) and name not in reading.used]
-    if reading.used.isdisjoint(_FORMATS_WITH_COLUMNS) and not options.columns.keys().isdisjoint(
-        _COLUMNS[role]
-    ):
-        unused.append("column")
-    if not unused or not reading.used:
-        return
-    if source:
-        return reading.tally.warn(f"{source}: the option {unused[0]!r} does nothing for these files.")
-    why = {
-        "unit": "our own timings and transcripts have a fixed unit",
-        "as_written": "they have no timed words",
-    }
-    problem = f"--{unused[0].replace('_', '-')} does nothing for these files"
-    raise InputError(f"{problem}: {why.get(unused[0], f'they have no {unused[0]}s')}", "Leave it out.")

@@ -1,140 +1,23 @@
 """Reading any corpus as records: lazily, cleaned, and in a fixed order."""
 
-import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
-import regex
-
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import Found, Paths, find_files
 from duplex_vocab.core.records import Recording, Stream, TextLine
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
 from duplex_vocab.corpora.cleaning import Cleaner
 from duplex_vocab.corpora.fetch import Fetched
-from duplex_vocab.corpora.formats import ALIASES, FORMATS, check_format
-from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, check_used
+from duplex_vocab.corpora.formats import FORMATS, check_format, check_used, file_records
+from duplex_vocab.corpora.inputs import InputFile, Reading, find_format
 from duplex_vocab.corpora.manifest import ReadOptions, Source
-from duplex_vocab.corpora.timing_checks import Repeats, TimingCheck
-from duplex_vocab.corpora.timings.services import SERVICES
+from duplex_vocab.corpora.timings.checks import Repeats, TimingCheck
 from duplex_vocab.text.languages import resolve_language
-
-# The module that reads each format.
-
-
-# Any other format, such as `common-voice` in the role `speech`, is the module speech/common_voice.py.
-_MODULES = {("timings", "table"): "word_rows", ("text", "table"): "text_columns"}
-
-
-def reader(role: str, name: str) -> Any:
-    """What has the format's `recognises` and `read`."""
-    check_format(role, name)
-    name = ALIASES.get(name, name)
-    if role == "timings" and name in SERVICES:
-        return SERVICES[name]
-    module = _MODULES.get((role, name), name.replace("-", "_"))
-    return importlib.import_module(f"{__package__}.{role}.{module}")
-
-
-# Choosing a reader for each file, and passing over the files of a folder that are something else.
-
-
-# In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
-_DATA_SUFFIXES = (
-    ".json", ".jsonl", ".parquet", ".csv", ".tsv", ".txt", ".ctm", ".textgrid", ".vtt", ".srt", ".conllu",
-    ".nlp", ".stm", ".eaf", ".json3",
-)  # fmt: skip
-# Aligners such as NeMo's write each level of a recording in a folder, or under a suffix, of its own.
-_OTHER_LEVEL = regex.compile(r"(?<![^/._-])(?:tokens?|segments?|phones?|chars?)(?=[/.])")
-_PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
-
-
-def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
-    """Each record of the timings or text in these files, with its file."""
-    passed: list[str] = []
-    repeats: list[str] = []
-    first_passed, reading.files = None, len(found)
-    names = {file.name for file in found}
-    levels = [file.name for file in found if role == "timings" and _has_twin_of_words(file, names)]
-    names.difference_update(levels)
-    for group in _by_recording([file for file in found if file.name in names], reading):
-        try:
-            known = [(name, file) for file in group if (name := _format(role, file))]
-            if not known:
-                first_passed = first_passed or group[0]
-                passed += [file.name for file in group]
-                continue
-            name, file = min(known, key=lambda pair: (*FORMATS[role], pair[0]).index(pair[0]))
-            repeats += [other.name for _, other in known if other is not file]
-            reading.used.add(ALIASES.get(name, name))
-            for record in reader(role, name).read(file):
-                yield file, record
-            reading.sound_files += 1
-        except InputError as fault:
-            if len(found) == 1 or isinstance(fault, TooManyFaults):
-                raise
-            reading.skip_file(fault)
-    if found and not reading.sound_files and not reading.corrupt_files:
-        if first_passed:
-            raise _unrecognised(role, first_passed)
-        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
-    for files, reason, why in (
-        (passed, "files_not_recognised", f"in no {role} format"),
-        (repeats, "files_repeating_a_recording", "named like another, in a second format"),
-        (levels, "files_of_another_level", "of tokens, phones or segments beside those of words"),
-    ):
-        reading.tally.drop(reason, len(files))
-        if files:
-            reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {files[0]!r}.")
-
-
-def _has_twin_of_words(file: Found, names: set[str]) -> bool:
-    twins = {_OTHER_LEVEL.sub(level, file.name) for level in ("words", "word")}
-    return not file.named and not names.isdisjoint(twins - {file.name})
-
-
-def _by_recording(found: list[Found], reading: Reading) -> Iterator[list[InputFile]]:
-    """Whisper and its kin write each recording in several formats side by side; one is enough."""
-    groups: dict[tuple[str, bool], list[InputFile]] = {}
-    for file in filter(
-        _may_hold_records, (InputFile(path, name, reading, named) for path, name, named in found)
-    ):
-        alone = file.named or file.suffix not in _DATA_SUFFIXES
-        groups.setdefault((file.name if alone else file.stem, alone), []).append(file)
-    for key in list(groups):
-        yield groups.pop(key)  # a file keeps what it has parsed, so none is held on to
-
-
-def _may_hold_records(file: InputFile) -> bool:
-    return file.named or not (file.suffix in AUDIO_SUFFIXES or file.plain_name.stem.upper() in _PAPERWORK)
-
-
-def _format(role: str, file: InputFile) -> str | None:
-    try:
-        if file.options.format:
-            binary = file.suffix in (".arrow", ".tar") or file.is_parquet
-            return file.options.format if file.named or binary or file.head else None
-        name = next((name for name in FORMATS[role] if reader(role, name).recognises(file)), None)
-    except InputError:
-        if file.named or file.suffix in _DATA_SUFFIXES:
-            raise
-        return None
-    if name is None and file.named:
-        raise _unrecognised(role, file)
-    return name
-
-
-def _unrecognised(role: str, file: InputFile) -> InputError:
-    if not file.path.stat().st_size:
-        return file.fault("The file is empty", "Check the path, and the step that wrote it.")
-    mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
-    return file.fault(f"This is not {role} in a format that can be recognised", mend)
-
 
 __all__ = [
     "ReadOptions",
@@ -196,10 +79,10 @@ def read_transcripts(
 
 def split_source(source: Source, fetched: Sequence[Fetched]) -> list[list[Fetched]]:
     """Groups of a speech source's files that can each be read alone, such as a tarball and its text."""
-    part_of = getattr(reader("speech", source.format), "part_of", None) if source.format else None
+    part_of = FORMATS["speech"][source.format or "folder"].part_of
     parts: dict[str, list[Fetched]] = {}
     for file in fetched:
-        parts.setdefault(part_of(file.name) if part_of else "", []).append(file)
+        parts.setdefault(part_of(file.name), []).append(file)
     return list(parts.values())
 
 
@@ -258,14 +141,11 @@ def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator
     files = [InputFile(path, name, reading) for path, name, _ in found]
     if not files:
         return
-    name = options.format or next(
-        name for name in FORMATS["speech"] if reader("speech", name).recognises(files)
-    )
-    module = reader("speech", name)
+    name = options.format or find_format(FORMATS["speech"], files) or "folder"
     reading.used |= {name, "charset"}
     check_used("speech", reading, label)
     clean = Cleaner(options, tally, "segments")
-    for recording in module.read(files):
+    for recording in FORMATS["speech"][name].read(files):
         reading.sound += 1
         segments, dropped = [], []
         for segment in recording.segments:

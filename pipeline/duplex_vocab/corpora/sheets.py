@@ -1,4 +1,4 @@
-"""Tables: CSV, TSV and their kin as spreadsheets save them, and Parquet."""
+"""Tables as spreadsheets save them (CSV, TSV and their kin) or as Parquet, and times as files spell them."""
 
 import csv
 import math
@@ -13,18 +13,25 @@ from unicodedata import normalize
 import regex
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora import inputs as parquet
-from duplex_vocab.corpora.inputs import InputFile, Reading, shown
-from duplex_vocab.corpora.manifest import ColumnRole, Unit
-
-# Times as files spell them.
-
+from duplex_vocab.corpora.inputs import InputFile, Reading, column_names, parquet_rows, shown
+from duplex_vocab.corpora.options import ColumnRole, Unit
 
 CLOCK = r"(?:[0-9]{1,4}:)?[0-9]{1,4}:[0-9]{1,2}(?:[.,][0-9]{1,9})?"
 _CLOCK = regex.compile(CLOCK)
 # As R, Excel, SQL and Python write a value that is not there.
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"))
 _GROUPED = regex.compile(r"[1-9][0-9]{0,2}([,.'’ \u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
+
+# Each role's usual names, the likeliest first.
+Names = Mapping[ColumnRole, Sequence[str]]
+# None splits at any white space.
+DELIMITERS = ("\t", ",", ";", "|", None)
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+_TITLE_ROWS = 20
+_TOTALS = ("total", "totals", "grand total", "sum")
+_UNIT = regex.compile(
+    r"(?:[\s_.(\[-]+(?:in[\s_])?|(?<=[a-z])(?=[A-Z]))((?i:ms|msecs?|millis(?:econds)?|s|secs?|seconds))[)\]]?$"
+)
 
 
 def clock_seconds(clock: str) -> float:
@@ -83,18 +90,6 @@ def thousands_mark(values: Iterable[object], in_milliseconds: bool) -> str:
     return ""
 
 
-# Each role's usual names, the likeliest first.
-Names = Mapping[ColumnRole, Sequence[str]]
-# None splits at any white space.
-DELIMITERS = ("\t", ",", ";", "|", None)
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
-_TITLE_ROWS = 20
-_TOTALS = ("total", "totals", "grand total", "sum")
-_UNIT = regex.compile(
-    r"(?:[\s_.(\[-]+(?:in[\s_])?|(?<=[a-z])(?=[A-Z]))((?i:ms|msecs?|millis(?:econds)?|s|secs?|seconds))[)\]]?$"
-)
-
-
 @dataclass
 class Sheet:
     file: InputFile
@@ -132,7 +127,6 @@ class Sheet:
         if (column := self.columns.get("start") or self.columns.get("count")) is None:
             return False
         again = replace(self.file, reading=Reading(self.file.options, Tally(), 1))
-        again.charset = self.file.charset
         rows = replace(self, file=again)._checked(_cells(again, self.delimiter, self.skipped))
         try:
             values = [parse_time(cells[column[0]]) or 0 for _, cells in rows]
@@ -142,7 +136,7 @@ class Sheet:
 
     def _parquet_rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
         wanted = sorted({self.header[index] for indexes in self.columns.values() for index in indexes})
-        for number, row in enumerate(parquet.rows(self.file, wanted), 1):
+        for number, row in enumerate(parquet_rows(self.file, wanted), 1):
             yield number, [row.get(name) for name in self.header]
 
     def _checked(self, rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
@@ -247,7 +241,7 @@ def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) ->
     """The table whose header has the required columns, or that the options describe by position."""
     table = partial(Sheet, file)
     if file.is_parquet:
-        header = parquet.column_names(file)
+        header = column_names(file)
         columns = match_columns(header, names, file)
         return table(None, header, columns) if columns and set(required) <= set(columns) else None
     chosen = {role: file.options.columns_for(role) for role in names if role in file.options.columns}
@@ -284,7 +278,7 @@ def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) ->
 
 
 def no_columns(file: InputFile, roles: Sequence[ColumnRole]) -> Exception:
-    first = parquet.column_names(file) or "".join(file.head[:1])
+    first = column_names(file) or "".join(file.head[:1])
     flags = " ".join(f"--column {role}=NAME" for role in roles)
     return file.fault(
         f"Found no columns for {' and '.join(roles)} in {shown(first)}",

@@ -1,18 +1,13 @@
 """Signs that a text is garbled, or in another language than it is said to be."""
 
-import codecs
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 import regex
 
-from duplex_vocab.core.files import usual_code_page
 from duplex_vocab.text.languages import Language, alphabets, cldr_table, own_scripts
 from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
 from duplex_vocab.text.words import nfc, strip_punctuation
-
-# Telling a line in a language's second script, which is speech, from a line of another language.
-
 
 # Speakers of any language slip into English. So many words of it may open a source, or follow its own.
 _OPENING_WORDS, _SWITCHED_WORDS = 2, 50
@@ -21,6 +16,16 @@ _LONG_STRETCH = 20
 _ENGLISH_LETTER = regex.compile(r"[a-zA-Zａ-ｚＡ-Ｚ]")
 # One of these characters says about as much as three letters.
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+
+# A source is judged by its first words, so that a large one costs no more than a small one.
+_SAMPLE_WORDS = 10_000
+_ENOUGH_LETTERS = 150
+_ENGLISH = frozenset(("the", "and", "that", "with", "this", "what", "you", "it", "they", "are"))
+_KIN_OF_ENGLISH = ("en", "pcm", "sco", "jam", "kri", "tpi")
+# Everyday letters that CLDR's main exemplars leave out.
+_ALSO_USUAL = {"gn": "áéíóúý", "ml": "ൺൻർൽൾ", "rm": "âêîôöü", "sd": "ئؤ", "ur": "ںئآؤۓ", "yi": "װױײ"}
+_NATIONAL_SETS = {"zh-Hans": "gb2312", "zh-Hant": "cp950"}
+_COMPOSITE_NEEDS = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
 
 
 def _weight(letters: list[str]) -> int:
@@ -66,17 +71,6 @@ class ScriptCheck:
             yield f"{self._longest_stretch:,} lines in a row are in another script, and were dropped"
 
 
-# A source is judged by its first words, so that a large one costs no more than a small one.
-_SAMPLE_WORDS = 10_000
-_ENOUGH_LETTERS = 150
-_ENGLISH = frozenset(("the", "and", "that", "with", "this", "what", "you", "it", "they", "are"))
-_KIN_OF_ENGLISH = ("en", "pcm", "sco", "jam", "kri", "tpi")
-# Everyday letters that CLDR's main exemplars leave out.
-_ALSO_USUAL = {"gn": "áéíóúý", "ml": "ൺൻർൽൾ", "rm": "âêîôöü", "sd": "ئؤ", "ur": "ںئآؤۓ", "yi": "װױײ"}
-_NATIONAL_SETS = {"zh-Hans": "gb2312", "zh-Hant": "cp950"}
-_COMPOSITE_NEEDS = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
-
-
 class TextCheck:
     def __init__(self, language: Language | None) -> None:
         self._language = language
@@ -95,8 +89,6 @@ class TextCheck:
 
     def signs(self) -> Iterator[str]:
         language = self._language
-        if (share := self._share(lambda word: _is_misread(word, language))) > 0.01:
-            yield f"{share:.0%} of its words are UTF-8 that was read in another character set"
         if (share := self._share(regex.compile(r"\p{M}").match)) > 0.03:
             yield f"{share:.0%} of its words begin with a combining mark, as in Zawgyi or in split words"
         if language is None or sum(map(len, self._words)) < _ENOUGH_LETTERS:
@@ -141,24 +133,3 @@ def _letter_signs(language: Language, letters: Counter[str], total: int) -> Iter
 def _is_usual(letter: str, exemplars: str) -> bool:
     """Every Latin alphabet borrows from a to z, and optional marks are seldom listed."""
     return letter in exemplars or letter.isascii() or not letter.isalpha()
-
-
-def _is_misread(word: str, language: Language | None) -> bool:
-    if word.isascii():
-        return False
-    if not all(_as_utf8(word, page).isascii() for page in ("latin-1", "cp1252")):
-        return True
-    # In other code pages sound words pass for UTF-8 by chance, but seldom for their own script's letters.
-    page = usual_code_page(language.code if language else None)
-    if language is None or page is None or page in ("cp932", "cp949", "cp950", "gb18030", "cp1256"):
-        return False
-    found = letter_pattern(language.unicode_scripts).findall(_as_utf8(word, page))
-    return not "".join(found).isascii()
-
-
-def _as_utf8(word: str, page: str) -> str:
-    """The word's bytes in this code page, read as UTF-8; the last character may be cut short."""
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(word.encode(page))
-    except UnicodeError:
-        return ""

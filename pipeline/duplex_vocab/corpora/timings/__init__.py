@@ -1,1 +1,1 @@
-"""One module a format of word timings, with `recognises(file)` and `read(file)`."""
+"""Word timings: their formats, how entries become words, and the checks that they all pass."""

@@ -14,11 +14,11 @@ import numpy as np
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.corpora.cleaning import clean_word
-from duplex_vocab.corpora.fragments import joined
 from duplex_vocab.corpora.inputs import InputFile, shown
-from duplex_vocab.corpora.manifest import UNITS_PER_SECOND, Unit
+from duplex_vocab.corpora.options import UNITS_PER_SECOND, Unit
 from duplex_vocab.corpora.sheets import parse_time
-from duplex_vocab.corpora.timings.tiers import Tier, speakers_of_tiers, spoken_part
+from duplex_vocab.corpora.tiers import Tier, speakers_of_tiers, spoken_part
+from duplex_vocab.corpora.timings.fragments import joined
 from duplex_vocab.text.languages import cldr_table, find_language
 from duplex_vocab.text.words import is_word, nfc
 

@@ -7,14 +7,14 @@ from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, obje
 from duplex_vocab.corpora.timings.collector import Collector
 
 
-def recognises(file: InputFile) -> bool:
+def is_lhotse(file: InputFile) -> bool:
     record = first_record(file)
     return "supervisions" in record or (
         {"recording_id", "start", "duration"} <= record.keys() - {"word"} and "word" not in record
     )
 
 
-def read(file: InputFile) -> Iterator[Stream]:
+def read_alignments(file: InputFile) -> Iterator[Stream]:
     words, aligned = Collector(file), False
     for line, record in records(file):
         for supervision in objects(record.get("supervisions", [record]), "supervisions", file, line):

@@ -10,15 +10,15 @@ import orjson
 import regex
 
 from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import UNKNOWN_LANGUAGE, Stream, Word
 from duplex_vocab.core.store import atomic_file
-from duplex_vocab.corpora.fragments import joined
 from duplex_vocab.corpora.inputs import InputFile, column_names, open_parquet, peek, shown
+from duplex_vocab.corpora.timings.fragments import joined
 from duplex_vocab.text.languages import find_language, resolve_language
 from duplex_vocab.text.words import is_word
 
-FORMAT_VERSION = 1
 _VERSION_KEY = b"duplex_vocab.timings"
 _LABELS, _NUMBERS = ("recording", "speaker", "language", "model", "method"), ("loss", "loss_limit")
 _KEYS = frozenset((*_LABELS, *_NUMBERS, "words"))
@@ -154,8 +154,8 @@ def _parquet_records(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
 
     with open_parquet(file) as opened:
         schema = opened.schema_arrow
-        if int((schema.metadata or {}).get(_VERSION_KEY, 1)) > FORMAT_VERSION:
-            raise file.fault("The timings are in a newer format", "Upgrade duplex-vocab.")
+        version = (schema.metadata or {}).get(_VERSION_KEY, b"1")
+        stored.TIMINGS.check_version(version.decode(errors="replace"), file.path)
         kind = schema.field("words").type if "words" in schema.names else None
         fields = getattr(kind, "value_type", None)
         names = [field.name for field in fields] if fields and pyarrow.types.is_struct(fields) else []
@@ -201,7 +201,7 @@ def write_parquet(path: Path, streams: Iterable[Stream]) -> None:
     word = pa.struct([("text", pa.string()), ("start", pa.float64()), ("end", pa.float64())])
     columns = [(key, pa.string()) for key in _LABELS] + [(key, pa.float64()) for key in _NUMBERS]
     columns += [("words", pa.list_(word)), ("extra", pa.string())]
-    schema = pa.schema(columns, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
+    schema = pa.schema(columns, metadata={_VERSION_KEY: str(stored.TIMINGS.version)})
     with (
         atomic_file(path) as partial,
         pyarrow.parquet.ParquetWriter(partial, schema, compression="zstd") as file,

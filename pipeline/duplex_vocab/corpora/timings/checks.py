@@ -14,20 +14,77 @@ import regex
 
 from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.fragments import share_of_characters
 from duplex_vocab.corpora.inputs import InputFile
+from duplex_vocab.corpora.timings.fragments import share_of_characters
 from duplex_vocab.text.languages import Language, find_language, resolve_language
 from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern, looks_unspaced
 from duplex_vocab.text.words import is_word, split_words, strip_punctuation
-
-# The same speech in two files, and different recordings under one name.
-
 
 # So many words with the very same times are no coincidence.
 ENOUGH_FOR_A_COPY = 10
 _OPENING_WORDS, _OPENINGS_A_FILE = 40, 4
 
 Clock = tuple[str, str]
+
+_LONG_WORD_S = 1
+_LEAP_BACK_S, _MINUTE_S, _HOUR_S, _DAY_S = 5, 60, 3600, 86_400
+# In real timings under a tenth of neighbours are alike; within an interpolated line all are.
+_INTERPOLATED_SHARE = 0.3
+
+_ENOUGH_ENTRIES, _ENOUGH_LETTERS = 12, 10
+_BROKEN_ENTRIES = 100
+# Marks of pieces that are also spelling: the byte-level space is a Maltese capital, and the others set off
+# morphs, but clitics and broken-off words too.
+_MARKED_PIECE = regex.compile(r"(?m)^[Ġ+=-]\p{L}|\p{L}\p{M}*[+=]$")
+_MARKED_SHARE = 0.2
+# Korean and Japanese may hold Chinese characters, but never those alone.
+_NEVER_WITHOUT = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
+
+# A corpus is judged by its first streams and each file by its first words, at little cost on large ones.
+_WORDS_A_STREAM, _WORDS_IN_ALL, _WORDS_A_FILE = 2000, 300_000, 500
+_ENOUGH_WORDS = 20
+# Real speech has a median of 0.15 to 0.5 s from one onset to the next, and phones have under 0.1 s.
+_PLAUSIBLE_GAP_S, _PHONE_GAP_S = (0.02, 3.0), 0.1
+# Two aligners agree this well, and two readings of a text drift further apart.
+_SAME_ONSET_S = 0.05
+
+# Faults that single streams of a sound corpus have too, so theirs must be this share of the words checked.
+_WORTH_A_WARNING = 0.02
+_OF_TIMES_IN_PASSING = ("overlap", "twice", "shared clock", "interpolated", "unplaced")
+_IN_PASSING = (*_OF_TIMES_IN_PASSING, "phones", "phrases", "characters", "pieces", "script")
+_FAULTS = {
+    "stray": "a time lies far from all the others {where}. Mend it: a text stream would run on to that time.",
+    "restart": "the times leap back {where}, so words from different moments will be mixed. If the clock "
+    "restarts in each segment, add the segment's start to its times. If the stream holds several recordings "
+    "or speakers, name their columns (--column recording=NAME, --column speaker=NAME).",
+    "overlap": "words overlap {where}, which makes them look cut. If the stream holds several speakers, name "
+    "their column (--column speaker=NAME). If it holds phones, tags or repeats beside the words, choose the "
+    "words (--column tier=NAME, --tier).",
+    "twice": "the same speech seems to come twice {where}: another stream has the same times, or nearly. "
+    "Remove the copy, or choose the tiers of words (--tier).",
+    "unplaced": "words among later ones have the times 0 and 0 {where}, and would be said at the start. "
+    "If the aligner could not place them, remove them.",
+    "shared clock": "one speaker's streams overlap {where}. If each has a clock of its own, give each its "
+    "own recording; a training file would mix them.",
+    "interpolated": "the times look interpolated {where}. Evenly spread times hide cuts.",
+    "unit": "the times look to be in the wrong unit {where}: in speech, words start about 0.3 s apart. "
+    "Convert them to seconds, or name the unit (--unit; our own format takes none).",
+    "whole numbers": "the times are whole numbers {where}. If they count frames of 80 ms, say so "
+    "(--unit frames). Whole seconds are too coarse to measure.",
+    "coarse": "the times are in steps of 0.1 s or more {where}, which is coarser than a frame and changes "
+    "which words are cut. If a spreadsheet rounded them, export them again with milliseconds.",
+    "reversed": "many words end before they start {where}. Are the ends durations (--column duration=NAME)?",
+    "phones": "the entries come too fast for words {where}. If they are phones, choose the tier of words "
+    "(--tier).",
+    "phrases": "many entries hold several words {where}. These look like times of phrases or whole lines, "
+    "which hide cuts. Choose the tier of words (--tier), or get times for words from `duplex-vocab align`.",
+    "characters": "nearly every entry is a single character {where}, so the figures are not those of words. "
+    "Choose the tier of words (--tier), or put a space before each entry that begins one.",
+    "pieces": "many entries are marked as pieces of words {where}, so the figures are not those of words. "
+    "Choose the tier of words (--tier), or replace the marks by a space before each word.",
+    "script": "the words {where} are not in the script of their language, which decides how they are "
+    "encoded. Check it (--language); a code such as sr-Latn names another script.",
+}
 
 
 def clock_of(stream: Stream) -> Clock:
@@ -126,15 +183,6 @@ def _clashes(streams: list[Stream], earlier: list[_Opening], file: InputFile) ->
     return min(len(voices), len(others)) > 1 and not voices & others
 
 
-# Signs that one stream's times are not those of one speaker's words on one clock.
-
-
-_LONG_WORD_S = 1
-_LEAP_BACK_S, _MINUTE_S, _HOUR_S, _DAY_S = 5, 60, 3600, 86_400
-# In real timings under a tenth of neighbours are alike; within an interpolated line all are.
-_INTERPOLATED_SHARE = 0.3
-
-
 def ends_oddly(words: list[Word]) -> bool:
     """A quick sign of a restart or a stray time."""
     latest = max(map(itemgetter(2), words))
@@ -205,19 +253,6 @@ def looks_interpolated(gaps: np.ndarray, lengths: np.ndarray) -> bool:
     return False
 
 
-# Signs that timed entries are not words, or not words of the language that they are said to be in.
-
-
-_ENOUGH_ENTRIES, _ENOUGH_LETTERS = 12, 10
-_BROKEN_ENTRIES = 100
-# Marks of pieces that are also spelling: the byte-level space is a Maltese capital, and the others set off
-# morphs, but clitics and broken-off words too.
-_MARKED_PIECE = regex.compile(r"(?m)^[Ġ+=-]\p{L}|\p{L}\p{M}*[+=]$")
-_MARKED_SHARE = 0.2
-# Korean and Japanese may hold Chinese characters, but never those alone.
-_NEVER_WITHOUT = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
-
-
 def entry_faults(entries: list[str], code: str) -> Iterator[str]:
     language, text = find_language(code), "".join(entries)
     if language and _in_another_script(text, language):
@@ -247,53 +282,6 @@ def _in_another_script(text: str, language: Language) -> bool:
     if (needed := _NEVER_WITHOUT.get(language.script)) and own >= 3 * _ENOUGH_LETTERS:
         own *= len(letter_pattern(needed).findall(text)) >= 0.1 * own
     return not own or strange > own / 2 or len(foreign) > 9 * own
-
-
-# A corpus is judged by its first streams and each file by its first words, at little cost on large ones.
-_WORDS_A_STREAM, _WORDS_IN_ALL, _WORDS_A_FILE = 2000, 300_000, 500
-_ENOUGH_WORDS = 20
-# Real speech has a median of 0.15 to 0.5 s from one onset to the next, and phones have under 0.1 s.
-_PLAUSIBLE_GAP_S, _PHONE_GAP_S = (0.02, 3.0), 0.1
-# Two aligners agree this well, and two readings of a text drift further apart.
-_SAME_ONSET_S = 0.05
-
-# Faults that single streams of a sound corpus have too, so theirs must be this share of the words checked.
-_WORTH_A_WARNING = 0.02
-_OF_TIMES_IN_PASSING = ("overlap", "twice", "shared clock", "interpolated", "unplaced")
-_IN_PASSING = (*_OF_TIMES_IN_PASSING, "phones", "phrases", "characters", "pieces", "script")
-_FAULTS = {
-    "stray": "a time lies far from all the others {where}. Mend it: a text stream would run on to that time.",
-    "restart": "the times leap back {where}, so words from different moments will be mixed. If the clock "
-    "restarts in each segment, add the segment's start to its times. If the stream holds several recordings "
-    "or speakers, name their columns (--column recording=NAME, --column speaker=NAME).",
-    "overlap": "words overlap {where}, which makes them look cut. If the stream holds several speakers, name "
-    "their column (--column speaker=NAME). If it holds phones, tags or repeats beside the words, choose the "
-    "words (--column tier=NAME, --tier).",
-    "twice": "the same speech seems to come twice {where}: another stream has the same times, or nearly. "
-    "Remove the copy, or choose the tiers of words (--tier).",
-    "unplaced": "words among later ones have the times 0 and 0 {where}, and would be said at the start. "
-    "If the aligner could not place them, remove them.",
-    "shared clock": "one speaker's streams overlap {where}. If each has a clock of its own, give each its "
-    "own recording; a training file would mix them.",
-    "interpolated": "the times look interpolated {where}. Evenly spread times hide cuts.",
-    "unit": "the times look to be in the wrong unit {where}: in speech, words start about 0.3 s apart. "
-    "Convert them to seconds, or name the unit (--unit; our own format takes none).",
-    "whole numbers": "the times are whole numbers {where}. If they count frames of 80 ms, say so "
-    "(--unit frames). Whole seconds are too coarse to measure.",
-    "coarse": "the times are in steps of 0.1 s or more {where}, which is coarser than a frame and changes "
-    "which words are cut. If a spreadsheet rounded them, export them again with milliseconds.",
-    "reversed": "many words end before they start {where}. Are the ends durations (--column duration=NAME)?",
-    "phones": "the entries come too fast for words {where}. If they are phones, choose the tier of words "
-    "(--tier).",
-    "phrases": "many entries hold several words {where}. These look like times of phrases or whole lines, "
-    "which hide cuts. Choose the tier of words (--tier), or get times for words from `duplex-vocab align`.",
-    "characters": "nearly every entry is a single character {where}, so the figures are not those of words. "
-    "Choose the tier of words (--tier), or put a space before each entry that begins one.",
-    "pieces": "many entries are marked as pieces of words {where}, so the figures are not those of words. "
-    "Choose the tier of words (--tier), or replace the marks by a space before each word.",
-    "script": "the words {where} are not in the script of their language, which decides how they are "
-    "encoded. Check it (--language); a code such as sr-Latn names another script.",
-}
 
 
 @dataclass

@@ -1,11 +1,12 @@
-"""Which tiers of a file hold its words, and whose words they are."""
+"""Files of tiers (Praat's TextGrid, ELAN's .eaf): which tiers hold speech, and whose it is."""
 
 from collections import Counter
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
+from xml.etree import ElementTree
 
 import regex
 
@@ -30,12 +31,83 @@ _OTHER_LEVEL = _named(
 _SILENCE = frozenset(("sil", "sp", "spn", "SIL", "SP", "#", "_", "+", "*"))
 # DoReCo's `<<fp>uh>` is the word "uh", labelled as a filled pause.
 _LABELLED = regex.compile(r"<<[^<>]*>([^<>]+)>")
+# praatio's parser drops a minus sign, knows no exponent or decimal comma, and reads what there is of a file
+# that was cut short. These find the times that it needs respelled, and the sizes that the file states.
+_ODD_TIME = regex.compile(r"(?m)(?<=^\s*x(?:min|max) ?= ?)(?:-[\d.,]+|[\d.]+[eE][-+]?\d\d?|\d+,\d+)(?=\s*$)")
+_TIER_COUNT = regex.compile(r"<exists>\D*(\d+)")
+_TIER_SIZE = regex.compile(r'"(?:Interval|Text)Tier"[^"]*"(?:[^"]|"")*+"\D+\S+\D+\S+\D+(\d+)')
 
 
 class Tier(NamedTuple):
     name: str
     # Tiers may share a name.
     number: int = 0
+
+
+# Each tier's intervals: a label, with its start and end as the file spells them.
+Tiers = dict[Tier, list[tuple[str, Any, Any]]]
+
+
+def is_textgrid(file: InputFile) -> bool:
+    return file.suffix == ".textgrid" or any("ooTextFile" in line for line in file.head[:2])
+
+
+def textgrid_tiers(file: InputFile) -> Tiers:
+    """The interval tiers of a long or short TextGrid, in seconds."""
+    from praatio.utilities.errors import PraatioException
+    from praatio.utilities.textgrid_io import parseTextgridStr
+
+    mend = "Open the TextGrid in Praat and save it again as a text file."
+
+    def respelled(time: regex.Match[str]) -> str:
+        if (seconds := float(time[0].replace(",", "."))) < 0:
+            raise file.fault(f"The time {shown(time[0])} is negative", "Count times from 0.")
+        return f"{seconds:.9f}"
+
+    text = file.text().lstrip()
+    try:
+        tiers = parseTextgridStr(_ODD_TIME.sub(respelled, text), includeEmptyIntervals=True)["tiers"]
+        sizes = [str(len(tiers)), *(str(len(tier["entries"])) for tier in tiers)]
+    except (PraatioException, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise file.fault("The TextGrid is malformed or cut short", mend) from None
+    if sizes != _TIER_COUNT.findall(text)[:1] + _TIER_SIZE.findall(text):
+        raise file.fault("The TextGrid is cut short, or its sizes are wrong", mend)
+    return {
+        Tier(tier["name"], number): [(label, start, end) for start, end, label in tier["entries"]]
+        for number, tier in enumerate(tiers)
+        if tier["class"] == "IntervalTier"
+    }
+
+
+def is_elan(file: InputFile) -> bool:
+    return file.suffix == ".eaf" or any("<ANNOTATION_DOCUMENT" in line[:1000] for line in file.head[:5])
+
+
+def elan_tiers(file: InputFile) -> Tiers:
+    """The tiers of an .eaf, in milliseconds."""
+    try:
+        document = ElementTree.fromstring(file.text().lstrip())
+    except ElementTree.ParseError as error:
+        mend = "Open the file in ELAN and save it again."
+        raise file.fault(f"Not valid XML ({error})", mend, error.position[0]) from None
+    slots = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+    spans = {
+        aligned.get("ANNOTATION_ID"): [slots.get(aligned.get(f"TIME_SLOT_REF{end}")) for end in "12"]
+        for aligned in document.iter("ALIGNABLE_ANNOTATION")
+    }
+    tiers: Tiers = {}
+    for number, element in enumerate(document.iter("TIER")):
+        intervals = tiers[Tier(element.get("TIER_ID", ""), number)] = []
+        annotations = element.findall("ANNOTATION/*")
+        children = Counter(annotation.get("ANNOTATION_REF") for annotation in annotations)
+        for annotation in annotations:
+            name, parent = annotation.get("ANNOTATION_ID"), annotation.get("ANNOTATION_REF")
+            # An only child lasts as long as its parent. Several share its time in a way that is not stated.
+            if parent in spans and children[parent] == 1:
+                spans.setdefault(name, spans[parent])
+            start, end = spans.get(name, (None, None))
+            intervals.append(((annotation.findtext("ANNOTATION_VALUE") or "").strip(), start, end))
+    return tiers
 
 
 def spoken_part(label: str) -> str:

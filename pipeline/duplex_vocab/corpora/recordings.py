@@ -10,8 +10,8 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader
 from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.speech.turns import split_turns
 from duplex_vocab.corpora.subtitles import SUBTITLE_SUFFIXES, read_segments, stm_turns
+from duplex_vocab.corpora.turns import split_turns
 from duplex_vocab.text.languages import find_language
 
 # Transcripts with times come first.

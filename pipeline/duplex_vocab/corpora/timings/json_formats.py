@@ -1,4 +1,4 @@
-"""The JSON of speech recognisers. They differ mostly in where their words lie, so one table holds them."""
+"""Word timings in JSON: recognisers, aligners, trainers, and any list of timed words."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from typing import Any
 import regex
 
 from duplex_vocab.core.records import Stream
-from duplex_vocab.corpora.fragments import BEGINS, CONTINUES, marked_by
-from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records
-from duplex_vocab.corpora.manifest import Unit
+from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records, shown
+from duplex_vocab.corpora.options import ColumnRole, Unit
+from duplex_vocab.corpora.sheets import match_columns, stated_unit
+from duplex_vocab.corpora.tiers import Tier, tiers_of_column
 from duplex_vocab.corpora.timings.collector import Collector
+from duplex_vocab.corpora.timings.fragments import BEGINS, CONTINUES, marked_by
+from duplex_vocab.corpora.timings.line_formats import NAMES, read_table
+from duplex_vocab.text.words import is_word
 
 Json = dict[str, Any]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
@@ -20,6 +24,8 @@ _END = ("end", "end_time", "endTime", "endOffset", "end_offset")
 _SPEAKER = ("speaker", "speaker_label", "speakerLabel", "speakerTag", "speaker_tag")
 _CHANNEL = ("channel", "channel_label", "channelTag", "channel_tag")
 _LANGUAGE = ("language", "language_code", "languageCode", "detected_language")
+
+_LISTS = ("words", "word_segments", "chunks", "result")
 
 
 @dataclass(frozen=True)
@@ -222,3 +228,154 @@ SERVICES = {
         _is_whisper, lambda record: record.get("segments", [record]), "word_timestamps=True", tokens=True
     ),
 }
+
+
+def is_rev(file: InputFile) -> bool:
+    return "monologues" in first_record(file)
+
+
+def read_rev(file: InputFile) -> Iterator[Stream]:
+    """Rev transcripts: `monologues` of `spans` or `elements`."""
+    words = Collector(file)
+    for line, record in records(file):
+        for turn in objects(record.get("monologues"), "monologues", file, line):
+            for span in objects(first_key(turn, "spans", "elements"), "spans", file, line):
+                text, start = span.get("value"), span.get("ts")
+                if isinstance(text, str) and (start is None or len(text.split()) > 1):
+                    # Spaces, punctuation, and what an editor typed over the recogniser's words.
+                    file.tally.drop("words_without_times", sum(map(is_word, text.split())))
+                    continue
+                end = first_key(span, "endTs", "end_ts")
+                words.add(
+                    text,
+                    start,
+                    end,
+                    speaker=turn.get("speaker"),
+                    recording=file.recording_at(line),
+                    line=line,
+                )
+    yield from words.streams()
+
+
+def is_moshi(file: InputFile) -> bool:
+    return "alignments" in first_record(file)
+
+
+def read_moshi(file: InputFile) -> Iterator[Stream]:
+    """Kyutai's moshi-finetune: `alignments` of [word, [start, end], speaker]."""
+    words = Collector(file)
+    for line, record in records(file):
+        entries = record.get("alignments")
+        for entry in entries if isinstance(entries, list) else [entries]:
+            if isinstance(times := peek(entry, 1), list) and len(times) == 2:
+                words.add(
+                    peek(entry, 0),
+                    *times,
+                    speaker=peek(entry, 2),
+                    recording=file.recording_at(line),
+                    line=line,
+                )
+            else:
+                file.skip(
+                    f"{shown(entry)} is not an alignment", 'Write ["word", [start, end], "speaker"].', line
+                )
+    yield from words.streams()
+
+
+def is_mfa(file: InputFile) -> bool:
+    return isinstance(first_record(file).get("tiers"), dict)
+
+
+def read_mfa(file: InputFile) -> Iterator[Stream]:
+    """The Montreal Forced Aligner's JSON: tiers of [start, end, label]. Its CSV is a table like any other."""
+    if not file.is_json:
+        yield from read_table(file)
+        return
+    words = Collector(file)
+    for line, record in records(file):
+        tiers = record.get("tiers")
+        for name, tier in tiers.items() if isinstance(tiers, dict) else [("", None)]:
+            entries = peek(tier, "entries")
+            for entry in entries if isinstance(entries, list) else [None]:
+                if isinstance(entry, list) and len(entry) == 3:
+                    words.add(
+                        entry[2], *entry[:2], tier=Tier(name), recording=file.recording_at(line), line=line
+                    )
+                else:
+                    mend = 'Give "tiers" whose "entries" are [start, end, label].'
+                    file.skip(f"The tier {name[:60]!r} is not a list of intervals", mend, line)
+    yield from words.streams()
+
+
+def _entries(value: Any) -> list[Any]:
+    listed = first_key(value, *_LISTS) if isinstance(value, dict) else value
+    if isinstance(peek(listed, 0), str):
+        return [listed]
+    return listed if isinstance(listed, list) else [value]
+
+
+def _keys(entry: Any, file: InputFile) -> dict[ColumnRole, str | int] | None:
+    """Where an entry like this one holds what."""
+    if isinstance(entry, list):
+        return (
+            {"word": 0, "start": 1, "end": 2} if isinstance(peek(entry, 0), str) and len(entry) > 1 else None
+        )
+    names = list(entry) if isinstance(entry, dict) else []
+    columns = match_columns(names, NAMES, file) or {}
+    return {role: names[found[0]] for role, found in columns.items()} if "word" in columns else None
+
+
+def _flat(entry: Any) -> Any:
+    """transformers gives both times as one `timestamp`."""
+    if isinstance(times := peek(entry, "timestamp"), list):
+        return entry | {"start": peek(times, 0), "end": peek(times, 1), "timestamp": None}
+    return entry
+
+
+def _first_timed(entries: list[Any], file: InputFile) -> dict[ColumnRole, str | int] | None:
+    return next(
+        (keys for entry in entries[:100] if (keys := _keys(_flat(entry), file)) and "start" in keys), None
+    )
+
+
+def is_json(file: InputFile) -> bool:
+    return file.first_json == [] or _first_timed(_entries(file.first_json), file) is not None
+
+
+def read_json(file: InputFile) -> Iterator[Stream]:
+    """Other JSON: a list of timed words, bare or under `words`, as in J-Moshi and Spjallrómur."""
+    first = _first_timed(_entries(file.first_json), file) or {}
+    # transformers' chunks are Whisper's tokens.
+    words = Collector(
+        file, stated_unit(str(first.get("start"))), tokens=peek(file.first_json, "chunks") is not None
+    )
+    tier_of = tiers_of_column(str(first.get("tier")), file)
+    known: dict[tuple[Any, ...], dict[ColumnRole, str | int] | None] = {}
+    for line, value in file.json_values():
+        entries = _entries(value)
+        whole = value if isinstance(value, dict) else {}
+        is_one_word = len(entries) == 1 and entries[0] is value
+        recording = None if is_one_word else first_key(whole, "recording") or file.recording_at(line)
+        speaker = whole.get("speaker", peek(whole, "metadata", "speaker"))
+        rows = []
+        for entry in map(_flat, entries):
+            if isinstance(entry, dict) and tuple(entry) not in known:
+                known[tuple(entry)] = _keys(entry, file)
+            if keys := known[tuple(entry)] if isinstance(entry, dict) else _keys(entry, file):
+                rows.append({role: peek(entry, key) for role, key in keys.items()})
+            else:
+                file.skip(f"{shown(entry)} is not a timed word", "Give it a word, a start and an end.", line)
+        texts = marked_by(None if is_one_word else whole.get("text"), [found["word"] for found in rows])
+        for text, found in zip(texts, rows, strict=True):
+            words.add(
+                text,
+                found.get("start"),
+                found.get("end"),
+                line=line,
+                language=whole.get("language"),
+                duration=None if "end" in found else found.get("duration"),
+                recording=found.get("recording", recording),
+                speaker=found.get("speaker", speaker),
+                tier=tier_of(str(found.get("tier"))) if "tier" in first else None,
+            )
+    yield from words.streams()

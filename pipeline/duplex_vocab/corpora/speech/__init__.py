@@ -1,1 +1,0 @@
-"""One module a layout of transcribed audio, with `recognises(files)` and `read(files)`."""

@@ -1,1 +1,0 @@
-"""One module a format of text, with `recognises(file)` and `read(file)`."""
