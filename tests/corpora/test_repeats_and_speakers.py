@@ -70,7 +70,7 @@ def test_a_column_of_types_drops_other_levels_but_not_fillers(tmp_path):
     assert read_content(tmp_path, "a.json", rows).words == words
     assert len(read_content(tmp_path, "a.json", rows, tier="phoneme").words) == 24
     rows = as_objects(words[:9], type="token") + as_objects(words[9:], type="filler")
-    assert "'token' were left out" in read_content(tmp_path, "a.json", rows).told
+    assert "‹token› were left out" in read_content(tmp_path, "a.json", rows).told
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -1,17 +1,31 @@
 """The records that every reader yields, whatever the corpus."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
+
+from duplex_vocab.core.errors import InputError
 
 UNKNOWN_LANGUAGE = "und"
 
 # (text, start, end), in seconds from the start of the recording. A plain tuple: corpora hold millions.
 Word = tuple[str, float, float]
 Samples = npt.NDArray[np.float32]
+
+
+class Waveform(Protocol):
+    """Decoded audio that is sliced like an array of (channels, samples), and need not be in memory."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> Samples: ...
 
 
 @dataclass(slots=True)
@@ -57,16 +71,38 @@ class Segment:
 
 @dataclass(slots=True)
 class Recording:
-    """Audio with its transcript, decoded only on demand."""
+    """Audio with its transcript. It pickles, and holds no samples until `load_audio` is called."""
 
     name: str
     language: str
     segments: list[Segment]
     # Takes a sample rate and gives (channels, samples). Stays valid after the reader has moved on.
-    load_audio: Callable[[int], Samples]
+    load_audio: Callable[[int], Waveform]
     # Clips cut from one talk, or read by one speaker, name it here so that they share a split.
     group: str | None = None
     # The audio's name among its corpus's files, where it is a file of its own.
     file: str | None = None
     # The cues that cleaning left no word of, such as [inaudible].
     dropped_cues: list[Segment] = field(default_factory=list)
+    # The files whose channels, side by side, are the recording's. Empty for a clip inside an archive.
+    audio: tuple[Path, ...] = ()
+    # The files that `read_recording` reads into `segments` and `turns`, each with the channel that it is of.
+    transcripts: dict[Path, int | None] = field(default_factory=dict)
+    # Who speaks when, without words, from an .rttm.
+    turns: list[Segment] = field(default_factory=list)
+    # What is already known to be wrong with it when it is listed.
+    fault: InputError | None = None
+
+    def stamp(self) -> list[Any]:
+        """JSON that changes whenever the recording does. No file is read for it."""
+        files = [_file_stamp(path) for path in (*self.audio, *self.transcripts)]
+        segments = list(map(astuple, self.segments))
+        return [self.name, self.group, files, segments, self.fault and str(self.fault)]
+
+
+def _file_stamp(path: Path) -> list[str | int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return [str(path)]
+    return [str(path), status.st_size, status.st_mtime_ns]

@@ -1,11 +1,12 @@
 """Taking out of a transcript what nobody said."""
 
 import html
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import regex
 
 from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core.records import Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.text_checks import ScriptCheck, TextCheck
@@ -23,10 +24,12 @@ _STYLING = regex.compile(
 _TAG = regex.compile(
     r"</?[^\s<>\d][^<>]{0,200}>|\[[^\[\]]{0,200}\]|\{[^{}]{0,200}\}|【[^【】]{0,200}】|［[^［］]{0,200}］"
 )
-_ROUND = r"\([^()]{0,200}\)|（[^（）]{0,200}）"
+_ROUND = r"\([^()]{0,200}\)|（[^（）]{0,200}）|(?<![\w*])\*\p{L}[^*]{0,60}(?<!\s)\*(?![\w*])"
 _ASIDE, _ONLY_ASIDE = regex.compile(_ROUND), regex.compile(rf"\W{{0,5}}(?:{_ROUND})\W{{0,5}}")
+_OPENS_A_TAG = regex.compile(r"(?m)^ ?[\[(*（【［][^\])*）】］\n]+$")
+_WORDS_IN_A_TAG = 6
 _CUE_MARK = regex.compile(r">>+|[♪♫♬♩▁]|^\s*[-–—](?!\d)")
-_NEEDS_CLEANING = r"\p{C}\ufffd&<>\[{(【［（♪♫♬♩▁"
+_NEEDS_CLEANING = r"\p{C}\ufffd&<>\[{(【［（♪♫♬♩▁*"
 _PLAIN_WORD = regex.compile(rf"[^{_NEEDS_CLEANING}]*")
 _LONG_RUN = regex.compile(rf"(?<!\S)\S{{{size_limits.WORD_CHARACTERS + 1}}}")
 
@@ -56,7 +59,7 @@ def without_markup(text: str, reserve: Collection[str] = ()) -> tuple[str, int]:
 
 
 def without_asides(caption: str, tally: Tally, reserve: Collection[str] = ()) -> str:
-    """Captions put sounds and speakers' names in round brackets too."""
+    """Captions put sounds and speakers' names in round brackets too, or between stars."""
     caption, asides = _without(_ASIDE, caption, "", reserve)
     tally.drop("tags", asides)
     return caption
@@ -71,6 +74,32 @@ def clean_word(word: str, annotation: str | None = None, reserve: Collection[str
     if _ONLY_ASIDE.fullmatch(word):
         word = _without(_ASIDE, word, "", reserve)[0]
     return word if is_word(word) else ""
+
+
+def with_tags_joined(entries: list[Word]) -> list[Word]:
+    """Recognisers time `[MUSIC` and `PLAYING]` apart. As one entry, they are known for a tag."""
+    if not _OPENS_A_TAG.search("\n".join([text for text, _, _ in entries])):
+        return entries
+    joined, at = [], 0
+    while at < len(entries):
+        text, start, end = entries[at]
+        for last in (
+            range(at + 1, min(at + _WORDS_IN_A_TAG, len(entries))) if _OPENS_A_TAG.match(text) else ()
+        ):
+            whole = " ".join(entry[0].strip() for entry in entries[at : last + 1])
+            if not clean_word(whole):
+                text, end, at = whole, entries[last][2], last
+                break
+        joined.append((text, start, end))
+        at += 1
+    return joined
+
+
+def one_spelling(names: Iterable[str]) -> dict[str, str]:
+    """For speakers' names that differ only in letter case, one spelling: `Ann` before `ANN` and `ann`."""
+    ranked = sorted(set(names), key=lambda name: (not name.isupper() and not name.islower(), name))
+    best = {nfc(name).casefold(): nfc(name) for name in ranked}
+    return {name: best[nfc(name).casefold()] for name in ranked}
 
 
 class Cleaner:

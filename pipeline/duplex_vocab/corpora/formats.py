@@ -1,6 +1,7 @@
 """The formats of each role, and which of them reads each file.
 
-A new format is a row of `FORMATS` in timings/formats.py, text.py or speech.py.
+A new format is a row of `FORMATS` in timings/formats.py, text.py or speech.py;
+a new kind of transcript beside audio is a row of `READERS` in transcripts.py.
 """
 
 import difflib
@@ -11,13 +12,21 @@ import regex
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import Found
+from duplex_vocab.core.tally import private
 from duplex_vocab.corpora import speech, text
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
 from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, find_format
 from duplex_vocab.corpora.timings.formats import FORMATS as TIMING_FORMATS
 
 FORMATS = {"timings": TIMING_FORMATS, "speech": speech.FORMATS, "text": text.FORMATS}
-ALIASES = {"csv": "table", "tsv": "table", "eaf": "elan", "aws": "amazon", "whisper.cpp": "whisper-cpp"}
+ALIASES = {
+    "transcript": "subtitles",
+    "csv": "table",
+    "tsv": "table",
+    "eaf": "elan",
+    "aws": "amazon",
+    "whisper.cpp": "whisper-cpp",
+}
 
 # In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
 _DATA_SUFFIXES = (
@@ -26,7 +35,11 @@ _DATA_SUFFIXES = (
 )  # fmt: skip
 # Aligners such as NeMo's write each level of a recording in a folder, or under a suffix, of its own.
 _OTHER_LEVEL = regex.compile(r"(?<![^/._-])(?:tokens?|segments?|phones?|chars?)(?=[/.])")
-_PAPERWORK = ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
+# The files of a Kaldi folder other than its `text`.
+_KALDI_LIST = regex.compile(r".*\.scp|segments|(?:utt|spk|reco)2\w+")
+# Common Voice lists here what its listeners complained of.
+_REPORTED_CLIPS = regex.compile(r"reported\.tsv|ss-reported-audios.*\.tsv")
+_SWITCHBOARD = regex.compile(r"sw\d{4}[AB]-ms98-a-(?:trans|word)\.text")
 
 # One command line serves its timings and its text, so each role answers only for what is its alone.
 _OPTIONS = {
@@ -56,6 +69,7 @@ def check_format(role: str, name: str | None) -> None:
 
 def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
     """Each record of the timings or text in these files, with its file."""
+    refuse_switchboard(found, reading)
     passed: list[str] = []
     repeats: list[str] = []
     first_passed, reading.files = None, len(found)
@@ -90,7 +104,7 @@ def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tu
     ):
         reading.tally.drop(reason, len(files))
         if files:
-            reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {files[0]!r}.")
+            reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {private(files[0])}.")
 
 
 def _has_twin_of_words(file: Found, names: set[str]) -> bool:
@@ -111,7 +125,17 @@ def _by_recording(found: list[Found], reading: Reading) -> Iterator[list[InputFi
 
 
 def _may_hold_records(file: InputFile) -> bool:
-    return file.named or not (file.suffix in AUDIO_SUFFIXES or file.plain_name.stem.upper() in _PAPERWORK)
+    is_kaldi_list = _KALDI_LIST.fullmatch(file.plain_name.name) and file.path.with_name("text").exists()
+    is_other = file.is_paperwork or is_kaldi_list or _REPORTED_CLIPS.fullmatch(file.plain_name.name)
+    return file.named or not (file.suffix in AUDIO_SUFFIXES or is_other)
+
+
+def refuse_switchboard(found: list[Found], reading: Reading) -> None:
+    """Its files look like tables, but name utterances and not recordings, and hide words in brackets."""
+    for file in found if not reading.options.format else ():
+        if _SWITCHBOARD.fullmatch(file.path.name):
+            mend = "Prepare the corpus with lhotse (lhotse prepare switchboard), and give its manifests."
+            raise InputError("Switchboard's own transcripts are not read", mend, file.path)
 
 
 def _format(role: str, file: InputFile) -> str | None:

@@ -105,6 +105,8 @@ class InputFile:
     reading: Reading
     # Given by name, and not met in a folder.
     named: bool = True
+    # Read as one recording's transcript, though it may hold those of others.
+    is_beside_audio: bool = False
 
     @property
     def options(self) -> ReadOptions:
@@ -124,14 +126,18 @@ class InputFile:
         name = PurePosixPath(self.name)
         return name.with_suffix("") if name.suffix.lower() in COMPRESSION_SUFFIXES else name
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return self.plain_name.suffix.lower()
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """The name, folders included, without its suffix."""
         return str(self.plain_name).removesuffix(self.plain_name.suffix)
+
+    @property
+    def is_paperwork(self) -> bool:
+        return self.plain_name.stem.upper() in ("README", "LICENSE", "LICENCE", "COPYING", "NOTICE")
 
     @property
     def recording(self) -> str:
@@ -165,13 +171,15 @@ class InputFile:
         """The first lines that are not blank, to recognise the format by."""
         if self.is_parquet:
             return []
-        head, size = [], 0
-        for _, line in read_lines(self.path, self.charset, lambda _: None):
+        head, size, faults = [], 0, list[InputError]()
+        for _, line in read_lines(self.path, self.charset, faults.append):
             if line.strip():
                 head.append(line)
                 size += len(line)
-            if len(head) == _HEAD_LINES or (len(head) > 2 and size > size_limits.MIB):
+            if len(head) + len(faults) >= _HEAD_LINES or (len(head) > 2 and size > size_limits.MIB):
                 break
+        if len(faults) > len(head) or (faults and self.reading.max_corrupt_share is None):
+            raise faults[0]  # a wrong character set would otherwise pass for an unknown format
         return head
 
     @property

@@ -1,35 +1,33 @@
 """Reading any corpus as records: lazily, cleaned, and in a fixed order."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby, islice
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
+
+import regex
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import Found, Paths, find_files
 from duplex_vocab.core.records import Recording, Stream, TextLine
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.cleaning import Cleaner
 from duplex_vocab.corpora.fetch import Fetched
-from duplex_vocab.corpora.formats import FORMATS, check_format, check_used, file_records
+from duplex_vocab.corpora.formats import FORMATS, check_format, check_used, file_records, refuse_switchboard
 from duplex_vocab.corpora.inputs import InputFile, Reading, find_format
-from duplex_vocab.corpora.manifest import ReadOptions, Source
+from duplex_vocab.corpora.manifest import ReadOptions, Source, is_inside
+from duplex_vocab.corpora.recordings import attach_transcripts, with_transcripts_read
 from duplex_vocab.corpora.timings.checks import Repeats, TimingCheck
 from duplex_vocab.text.languages import resolve_language
-
-__all__ = [
-    "ReadOptions",
-    "read_source",
-    "read_speech",
-    "read_text",
-    "read_timings",
-    "read_transcripts",
-    "split_source",
-]  # fmt: skip
+from duplex_vocab.text.words import nfc
 
 MAX_CORRUPT_SHARE = 0.01
+_LHOTSE_KIND = regex.compile("recordings|supervisions")
 
 
 def read_timings(
@@ -49,6 +47,72 @@ def read_speech(
     paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
 ) -> Iterator[Recording]:
     return _speech(find_files(paths), _reading("speech", options, tally), None)
+
+
+def speech_files(path: Path, ignore: Path | None = None) -> list[Found]:
+    """The files that SPEECH on a command line stands for. `ignore` is an output that may lie there."""
+    paths = [path]
+    if path.is_file() and path.name in ("wav.scp", "text", "metadata.csv"):
+        paths = [path.parent]
+    elif path.is_file():
+        # One recording may be named by its audio or its transcript, and a lhotse corpus by either manifest.
+        twins = [_LHOTSE_KIND.sub(kind, path.name) for kind in ("recordings", "supervisions")]
+        beside = sorted(other for other in path.parent.iterdir() if other.is_file())
+        paths = [
+            other
+            for other in beside
+            if other.name in twins or nfc(other.name).startswith(nfc(f"{path.stem}."))
+        ] or paths
+    files = find_files(paths)
+    # An output folder may hold links to the speech, or the speech itself.
+    if ignore is None or (ignore.is_dir() and path.resolve().is_relative_to(ignore.resolve())):
+        return files
+    output, real = ignore.resolve(), cache(Path.resolve)
+    return [file for file in files if not (real(file.path.parent) / file.path.name).is_relative_to(output)]
+
+
+def list_recordings(
+    path: Path, options: ReadOptions, tally: Tally, ignore: Path | None = None
+) -> list[Recording]:
+    """The recordings of a folder, a Kaldi folder or lhotse's manifests, each for `read_recording`.
+
+    Their names are relative paths that differ in any letter case.
+    """
+    found, reading = speech_files(path, ignore), _reading("speech", options, tally)
+    recordings, uses = [], Counter[str]()
+    for recording in _listed(found, reading, None):
+        if not recording.audio and not recording.fault:
+            raise InputError(
+                "The audio is packed in a corpus's own files", "Write it out as WAV or FLAC.", path
+            )
+        if not is_inside(recording.name):
+            recording.name = regex.sub(r"[/\\:]|^\.|^$", "_", recording.name)
+        uses[key := recording.name.casefold()] += 1
+        if uses[key] > 1:
+            recording.name += f"~{uses[key]}"
+        recordings.append(recording)
+    if not recordings:
+        raise InputError(
+            "Found no recording", "Check that the audio is there, and the paths in its lists.", path
+        )
+    attach_transcripts(
+        recordings, [InputFile(*file[:2], reading) for file in found if file.name.lower().endswith(".rttm")]
+    )
+    return recordings
+
+
+def read_recording(recording: Recording, options: ReadOptions, tally: Tally) -> Recording:
+    """A listed recording with its cleaned transcript and its turns. An InputError concerns it alone."""
+    reading = _reading("speech", options, tally)
+    clean, foreign = Cleaner(reading.options, tally, "segments"), tally.dropped["segments_in_another_script"]
+    recording = _cleaned(with_transcripts_read(recording, reading), clean)
+    if not recording.segments and tally.dropped["segments_in_another_script"] > foreign:
+        place = next(iter(recording.transcripts), recording.name)
+        raise InputError(
+            f"The transcript is not in the script of {recording.language}", "Check --language.", place
+        )
+    clean.warn(private(recording.name))
+    return recording
 
 
 def read_source(
@@ -136,35 +200,51 @@ def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[T
     check_used("text", reading, label)
 
 
-def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator[Recording]:
-    options, tally = reading.options, reading.tally
-    files = [InputFile(path, name, reading) for path, name, _ in found]
-    if not files:
-        return
-    name = options.format or find_format(FORMATS["speech"], files) or "folder"
+def _listed(found: list[Found], reading: Reading, label: str | None) -> Iterable[Recording]:
+    refuse_switchboard(found, reading)
+    if not (files := [InputFile(path, name, reading) for path, name, _ in found]):
+        return []
+    name = reading.options.format or find_format(FORMATS["speech"], files) or "folder"
     reading.used |= {name, "charset"}
+    if any(file.suffix in (".textgrid", ".eaf") for file in files):
+        reading.used.add("tier")
     check_used("speech", reading, label)
+    return FORMATS["speech"][name].read(files)
+
+
+def _cleaned(recording: Recording, clean: Cleaner) -> Recording:
+    segments, dropped = [], []
+    for segment in recording.segments:
+        if (text := clean(segment.text)) is not None:
+            segments.append(replace(segment, text=text))
+        elif segment.end_s is not None:
+            dropped.append(segment)
+    return replace(recording, segments=segments, dropped_cues=dropped)
+
+
+def _speech(found: list[Found], reading: Reading, label: str | None) -> Iterator[Recording]:
+    options, tally, recordings = reading.options, reading.tally, 0
     clean = Cleaner(options, tally, "segments")
-    for recording in FORMATS["speech"][name].read(files):
+    for recording in _listed(found, reading, label):
+        try:
+            recording = _cleaned(with_transcripts_read(recording, reading), clean)
+        except InputError as fault:
+            reading.skip(fault, "clips")
+            continue
         reading.sound += 1
-        segments, dropped = [], []
-        for segment in recording.segments:
-            text = clean(segment.text)
-            if text is not None:
-                segments.append(replace(segment, text=text))
-            elif segment.end_s is not None:
-                dropped.append(segment)
-        if segments or options.transcribe:
-            yield replace(recording, segments=segments, dropped_cues=dropped)
+        recordings += 1
+        if recording.segments or options.transcribe:
+            yield recording
         else:
             tally.drop("recordings_without_words")
-    if not reading.sound and reading.sound_files and label:
+    if not recordings and reading.sound_files and label:
         tally.warn(f"{label}: {_label(found)} hold no audio with a transcript.")  # one shard among many
-    elif not reading.sound and not reading.first_fault:
-        problem = f"Found no audio with a transcript, read as {name}"
-        raise InputError(problem, "Check that both are there, or name another format.", found[0].path.parent)
+    elif found and not recordings and not reading.first_fault:
+        mend = "Check that both are there, or name another format."
+        raise InputError("Found no audio with a transcript", mend, found[0].path.parent)
     clean.warn(label or _label(found))
 
 
 def _label(found: list[Found]) -> str:
-    return found[0].name + (f" and {len(found) - 1} more" if len(found) > 1 else "") if found else ""
+    first = private(found[0].name) if found else ""
+    return f"{first} and {len(found) - 1} more" if len(found) > 1 else first

@@ -1,92 +1,223 @@
-"""Audio files, each with a transcript or subtitles of the same stem unless it is to be transcribed."""
+"""Which files of a folder make one recording: its audio, its transcript and its speakers' turns.
 
-from collections import Counter
+Listing opens no transcript, so that it costs little and one bad file spoils only its own recording.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 import regex
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Recording, Segment
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader
-from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.subtitles import SUBTITLE_SUFFIXES, read_segments, stm_turns
-from duplex_vocab.corpora.turns import split_turns
+from duplex_vocab.core.tally import Tally, private
+from duplex_vocab.corpora import transcripts
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader, audio_seconds, read_header
+from duplex_vocab.corpora.inputs import InputFile, Reading
 from duplex_vocab.text.languages import find_language
+from duplex_vocab.text.words import nfc
 
-# Transcripts with times come first.
-_TRANSCRIPTS = (*SUBTITLE_SUFFIXES, ".lab", ".txt")
+_RANKED_SUFFIXES = (*transcripts.READERS, *transcripts.UNREADABLE_SUFFIXES)
+# What services and downloaders put after the audio's stem, as in talk.ko.vtt or talk_otter_ai.txt.
+_ADDED_TO_A_STEM = regex.compile(
+    r"(?i)(.+?)(?:[ ._-]+(?:transcript(?:ion)?|otter[._]ai|cc|captions|subtitles)|\.([\w-]+))"
+)
+# How the files of a call's two sides are told apart, in the order of their channels.
+_SIDES = (
+    ("a", "b"), ("l", "r"), ("left", "right"), ("in", "out"), ("rx", "tx"), ("agent", "customer"),
+    ("agent", "caller"), ("agent", "client"), ("agent", "user"), ("assistant", "user"),
+)  # fmt: skip
+# "c" shows that a and b are not a pair.
+_SIDE = regex.compile(
+    rf"(?i)(?<!\p{{L}})(?:{'|'.join(side for pair in _SIDES for side in pair)}|c"
+    r"|(?:ch|channel|spk|speaker|track|mic)[ _-]?\d\d?)(?![\p{L}\p{N}])"
+)
+_SAME_LENGTH_S, _SAME_LENGTH_SHARE = 0.5, 0.01
 
 
-def recognises(files: list[InputFile]) -> bool:
-    return True
-
-
-def read(files: list[InputFile]) -> Iterator[Recording]:
-    audio = {file.stem: file for file in reversed(files) if file.suffix in AUDIO_SUFFIXES}
-    files[0].tally.drop(
-        "files_repeating_a_recording", sum(f.suffix in AUDIO_SUFFIXES for f in files) - len(audio)
+def of_file(file: InputFile, name: str, segments: list[Segment], group: str | None = None) -> Recording:
+    path = file.path.absolute()
+    return Recording(
+        nfc(name), file.language, segments, audio_loader(path, path), group, file.name, audio=(path,)
     )
-    transcripts = _transcripts(files, audio)
-    wanted = audio if files[0].options.transcribe else transcripts
-    if not wanted:
+
+
+def list_folder(files: list[InputFile]) -> list[Recording]:
+    """Audio files, each with a transcript of the same stem unless it is to be transcribed."""
+    tally, options = files[0].tally, files[0].options
+    audio = [file for file in files if file.suffix in AUDIO_SUFFIXES]
+    by_stem = {nfc(file.stem): file for file in reversed(audio)}
+    tally.drop("files_repeating_a_recording", len(audio) - len(by_stem))
+    recordings = [
+        of_file(file, stem, [], file.recording if options.recording == "folder" else None)
+        for stem, file in sorted(by_stem.items())
+    ]
+    recordings = with_sides_joined(recordings, tally)
+    stray = attach_transcripts(recordings, files)
+    lacking = [each for each in recordings if all(map(_is_rttm, each.transcripts))]
+    if not recordings or (len(lacking) == len(recordings) and not options.transcribe):
         raise InputError(
             "There is no audio file with a transcript" if audio else "There is no audio file",
-            f"Put beside each audio file a file of the same stem ending in {', '.join(_TRANSCRIPTS)}. "
+            f"Put beside each audio file a file of the same stem ending in {', '.join(transcripts.READERS)}. "
             "Or let Whisper write the words: --transcribe, or `transcribe = true` in a build.",
             files[0].path.parent,
         )
-    if lacking := sorted(audio.keys() - wanted.keys()):
-        files[0].tally.drop("recordings_without_a_transcript", len(lacking))
-        files[0].tally.warn(
-            f"{len(lacking)} audio file(s) have no transcript, such as {audio[lacking[0]].name!r}. "
+    if lacking and stray:
+        tally.warn(
+            f"{len(stray)} transcript(s) have no audio of their stem, such as {private(stray[0].name)}, and "
+            f"{private(lacking[0].file)} has no transcript. If they belong together, give them one stem."
+        )
+    if lacking and not options.transcribe:
+        tally.drop("recordings_without_a_transcript", len(lacking))
+        tally.warn(
+            f"{len(lacking)} audio file(s) have no transcript, such as {private(lacking[0].file)}. "
             "--transcribe would have Whisper write them."
         )
-    stems = Counter(PurePosixPath(stem).name for stem in wanted)
-    for stem in sorted(wanted):
-        file, short = audio[stem], PurePosixPath(stem).name
-        try:
-            segments = _segments(transcripts[stem]) if stem in transcripts else []
-        except InputError as fault:
-            file.reading.skip(fault, "clips")
+        recordings = [each for each in recordings if not all(map(_is_rttm, each.transcripts))]
+    stems = Counter(PurePosixPath(each.name).name.casefold() for each in recordings)
+    for recording in recordings:
+        if stems[(stem := PurePosixPath(recording.name).name).casefold()] == 1:
+            recording.name = stem
+    return recordings
+
+
+def _without_side(name: str) -> Iterator[tuple[str, str]]:
+    """Each way to read a name as that of a conversation and one of its sides."""
+    for side in _SIDE.finditer(name):
+        before, after = name[: side.start()].rstrip(" ._-"), name[side.end() :]
+        if before[-1:] in ("", "/"):
+            after = after.lstrip(" ._-/")
+        yield (before + after).rstrip("/") or "conversation", side[0]
+
+
+def with_sides_joined(recordings: list[Recording], tally: Tally) -> list[Recording]:
+    """Two mono files of one length, named like call_A and call_B, become the channels of one recording."""
+    conversations = defaultdict[str, list[tuple[str, int]]](list)
+    for index, recording in enumerate(recordings):
+        for name, side in _without_side(recording.name) if len(recording.audio) == 1 else ():
+            conversations[name].append((side, index))
+    joined: dict[int, Recording | None] = {}
+    for name, sides in conversations.items():
+        sides.sort(key=lambda side: side[0].lower())
+        labels = tuple(regex.sub(r"\d+$", "1", side.lower()) for side, _ in sides)
+        is_pair = labels in _SIDES or (len(labels) == 2 and labels[0] == labels[1] and labels[0][-1] == "1")
+        if not is_pair or any(index in joined for _, index in sides):
             continue
-        group = file.recording if file.options.recording == "folder" else None
-        name = short if stems[short] == 1 else stem
-        yield Recording(name, file.language, segments, audio_loader(file.path, file.path), group, file.name)
-
-
-def _transcripts(files: list[InputFile], audio: dict[str, InputFile]) -> dict[str, InputFile]:
-    """Each audio file's best transcript: beside it, else the only one of its stem anywhere."""
-    short_stems = Counter(PurePosixPath(stem).name for stem in audio)
-    by_short = {
-        PurePosixPath(stem).name: stem for stem in audio if short_stems[PurePosixPath(stem).name] == 1
-    }
-    ranked = []
-    for index, file in enumerate(files):
-        if file.suffix not in _TRANSCRIPTS:
+        first, second = (recordings[index] for _, index in sides)
+        headers = [
+            header
+            for each in (first, second)
+            if (header := read_header(each.audio[0])) and header.channels == 1
+        ]
+        if len(headers) < 2 or first.audio == second.audio:
             continue
-        stem = file.stem
-        if stem not in audio and PurePosixPath(stem).name not in by_short:
-            # Video downloaders write talk.ko.vtt beside talk.m4a.
-            stem, _, tag = stem.rpartition(".")
-            tagged = find_language(tag)
-            if not tagged or file.options.language not in (None, tagged.code):
-                continue
-        if owner := stem if stem in audio else by_short.get(PurePosixPath(stem).name):
-            ranked.append((owner != stem, _TRANSCRIPTS.index(file.suffix), index, owner))
-    return {owner: files[index] for *_, index, owner in sorted(ranked, reverse=True)}
+        shorter, longer = sorted(header.seconds for header in headers)
+        if longer - shorter > max(_SAME_LENGTH_S, _SAME_LENGTH_SHARE * longer):
+            tally.warn(
+                f"{private(first.name)} and {private(second.name)} are named like two sides of a call, but "
+                "differ in length, so they are two recordings. If they start together, pad the shorter one."
+            )
+            continue
+        segments = [
+            replace(segment, channel=channel, speaker=segment.speaker or side)
+            for channel, (side, index) in enumerate(sides)
+            for segment in recordings[index].segments
+        ]
+        audio = first.audio + second.audio
+        joined[sides[1][1]] = None
+        joined[sides[0][1]] = replace(
+            first,
+            name=name,
+            segments=sorted(segments, key=lambda segment: segment.start_s or 0),
+            audio=audio,
+            load_audio=audio_loader(audio, audio[0]),
+            fault=first.fault or second.fault,
+        )
+    return [each for index, recording in enumerate(recordings) if (each := joined.get(index, recording))]
 
 
-def _segments(file: InputFile) -> list[Segment]:
-    if file.suffix == ".stm":
-        turns = list(stm_turns(file))
-        # One STM file can cover a whole corpus.
-        if len({recording for recording, _ in turns}) > 1:
-            own = [turn for turn in turns if turn[0] == file.plain_name.stem]
-            file.tally.drop("segments_of_another_recording", len(turns) - len(own))
-            turns = own
-        return [segment for _, segment in turns]
-    if file.suffix in SUBTITLE_SUFFIXES:
-        return read_segments(file)
-    # TIMIT and its kin put the first and last sample before the sentence.
-    return split_turns(regex.sub(r"^\s*0\s+\d{4,}\s", "", file.text()), file.tally)
+def attach_transcripts(recordings: list[Recording], files: list[InputFile]) -> list[InputFile]:
+    """Give each recording its best transcript and its .rttm: beside it, else one of its stem anywhere.
+
+    Returns the transcripts that belong to no recording.
+    """
+    # A recording's index, and the channel if the stem is that of one side.
+    by_path: dict[tuple[Path, str], tuple[int, int | None]] = {}
+    by_stem = defaultdict[str, set[tuple[int, int | None]]](set)
+    for index, recording in enumerate(recordings):
+        places = [
+            (path.parent, path.stem, channel if len(recording.audio) > 1 else None)
+            for channel, path in enumerate(recording.audio)
+        ]
+        if len(recording.audio) > 1:
+            places.append((recording.audio[0].parent, PurePosixPath(recording.name).name, None))
+        for folder, stem, channel in places:
+            by_path.setdefault((folder, nfc(stem)), (index, channel))
+            by_stem[nfc(stem).casefold()].add((index, channel))
+    chosen = defaultdict[tuple[int, bool], dict[object, tuple[tuple[int, ...], Path, int | None]]](dict)
+    stray = []
+    for file in files:
+        if file.suffix not in _RANKED_SUFFIXES and file.suffix != ".rttm":
+            continue
+        path = file.path.absolute()
+        for distance, (stem, side) in enumerate(_audio_stems(file)):
+            beside, anywhere = by_path.get((path.parent, stem)), by_stem.get(stem.casefold(), ())
+            if owner := beside or (min(anywhere) if len(anywhere) == 1 else None):
+                kind = _RANKED_SUFFIXES.index(file.suffix) if file.suffix != ".rttm" else 0
+                candidate = (
+                    (file.suffix in transcripts.UNREADABLE_SUFFIXES, not beside, kind, distance),
+                    path,
+                    owner[1],
+                )
+                part, found = side or owner[1], chosen[owner[0], file.suffix == ".rttm"]
+                found[part] = min(found.get(part, candidate), candidate, key=lambda each: each[0])
+                break
+        else:
+            if file.suffix not in (".json", ".csv", ".tsv", ".md", ".xml", ".pdf") and not file.is_paperwork:
+                stray.append(file)
+    for (index, _), found in chosen.items():
+        whole = found.pop(None, None)
+        # A transcript of the whole conversation goes before those of its sides, unless it is of a worse kind.
+        parts = [whole] if whole and all(whole[0] <= each[0] for each in found.values()) else found.values()
+        recordings[index].transcripts |= {path: channel for _, path, channel in parts}
+    return stray
+
+
+def _audio_stems(file: InputFile) -> Iterator[tuple[str, str | None]]:
+    """The stems that a transcript's audio may have, the likeliest first, each with the side that it is of."""
+    stem = nfc(file.plain_name.stem)
+    yield stem, None
+    if added := _ADDED_TO_A_STEM.fullmatch(stem):
+        language = find_language(added[2] or "")
+        is_own = language and file.options.language in (None, language.code)
+        if not added[2] or is_own or f".{added[2].lower()}" in AUDIO_SUFFIXES:
+            yield added[1], None
+    yield from _without_side(stem)
+
+
+def _is_rttm(path: Path) -> bool:
+    return ".rttm" in map(str.lower, path.suffixes[-2:])
+
+
+def with_transcripts_read(recording: Recording, reading: Reading) -> Recording:
+    if recording.fault:
+        raise recording.fault
+    segments, turns = list(recording.segments), []
+    texts = [path for path in recording.transcripts if not _is_rttm(path)]
+    for path, channel in recording.transcripts.items():
+        file = InputFile(path, path.name, reading, is_beside_audio=True)
+        found = transcripts.read_transcript(file) if path in texts else transcripts.read_rttm(file)
+        if path not in texts:
+            turns += found
+            continue
+        if any(each.start_s is not None for each in found):
+            found = transcripts.with_both_times(found, file, audio_seconds(recording.audio[0]))
+        if channel is not None or len(texts) > 1:
+            side = [side for _, side in _without_side(path.stem)][-1:] or [path.parent.name]
+            found = [replace(each, speaker=each.speaker or side[0], channel=channel) for each in found]
+        segments += [each for each in found if each.text.strip() or each.end_s is not None]
+    if len(texts) > 1 and all(each.start_s is not None for each in segments):
+        segments.sort(key=lambda each: each.start_s or 0)
+    return replace(recording, segments=segments, turns=turns)

@@ -1,16 +1,21 @@
-"""The layouts of speech: how the files of a corpus pair audio with its words."""
+"""The formats of speech, and the layouts of published corpora of clips."""
 
-from collections.abc import Iterator
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterator, MutableMapping
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import numpy as np
 import regex
 
+from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
 from duplex_vocab.core.records import Recording, Samples, Segment
-from duplex_vocab.corpora import recordings
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader, resample, transcribed_members
+from duplex_vocab.corpora import recordings, supervisions
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
 from duplex_vocab.corpora.inputs import (
     Format,
     InputFile,
@@ -19,12 +24,18 @@ from duplex_vocab.corpora.inputs import (
     is_dataset_file,
     peek,
     pick_column,
+    shown,
 )
 from duplex_vocab.corpora.sheets import Names, Sheet, find_table
 from duplex_vocab.corpora.text import NAMES as TEXT_NAMES
 from duplex_vocab.corpora.text import fleurs_clips, is_fleurs, yodas2_videos
+from duplex_vocab.corpora.transcripts import TURN_COLUMNS, as_turns, table_turns, with_both_times
+from duplex_vocab.text.words import nfc
+
+Transcript = TypeVar("Transcript")
 
 _NAMES: Names = {
+    **TURN_COLUMNS,
     "audio": ("path", "filename", "file", "audio", "audiofile", "audiopath", "audiofilepath", "wav"),
     "text": TEXT_NAMES["text"],
     "speaker": ("clientid", "speaker", "speakerid"),
@@ -41,35 +52,42 @@ _AUDIO = ("audio", "speech", *(suffix[1:] for suffix in sorted(AUDIO_SUFFIXES)))
 
 
 def _tables(files: list[InputFile]) -> Iterator[Sheet]:
+    """The tables of clips. One that is named like an audio file is that file's own transcript."""
+    stems = {file.stem for file in files if file.suffix in AUDIO_SUFFIXES}
     for file in files:
-        listing = file.suffix in (".tsv", ".csv") and file.plain_name.stem not in _UNCHECKED
-        if listing and (table := find_table(file, _NAMES, ["audio", "text"])):
+        is_list = file.suffix in (".tsv", ".csv") and file.plain_name.stem not in _UNCHECKED
+        if is_list and file.stem not in stems and (table := find_table(file, _NAMES, ["audio", "text"])):
             yield table
 
 
-def _is_common_voice(files: list[InputFile]) -> bool:
-    return any(_tables(files))
-
-
 def _read_common_voice(files: list[InputFile]) -> Iterator[Recording]:
-    """Common Voice, and any other table of clips and sentences, such as a `metadata.csv`."""
-    audio = {file.stem: file for file in files if file.suffix in AUDIO_SUFFIXES}
+    """Common Voice, and any other table of clips or turns, such as a `metadata.csv`."""
+    audio = {nfc(file.stem): file for file in files if file.suffix in AUDIO_SUFFIXES}
     # train, dev and test repeat the rows of validated.
-    seen = set()
+    seen, is_selection = set[str](), False
     for table in _tables(files):
-        at, folder = {role: found[0] for role, found in table.columns.items()}, table.file.plain_name.parent
-        for _, cells in table.rows():
-            path = regex.sub(r"\.\w{3,4}$", "", cells[at["audio"]].strip().replace("\\", "/"))
-            stem = next(
-                (name for inner in _AUDIO_FOLDERS if (name := str(folder / inner / path)) in audio), None
-            )
-            if stem is None and (folder, path) not in seen:
+        folder, rows = table.file.plain_name.parent, defaultdict[str, list[Segment]](list)
+        is_selection |= "client_id" in table.header
+        for cell, segment in table_turns(table):
+            rows[nfc(regex.sub(r"\.\w{3,4}$", "", cell.strip().replace("\\", "/")))].append(segment)
+        for name, segments in rows.items():
+            stems = [nfc(str(folder / inner / name)) for inner in _AUDIO_FOLDERS]
+            if (stem := next((stem for stem in stems if stem in audio), stems[0])) in seen:
+                continue
+            seen.add(stem)
+            if stem not in audio:
                 table.file.tally.drop("recordings_without_audio")
-            elif stem and (folder, path) not in seen:
-                file, speaker = audio[stem], cells[at["speaker"]] if "speaker" in at else None
-                segment = Segment(cells[at["text"]], speaker=speaker)
-                yield Recording(path, file.language, [segment], audio_loader(file.path, file.path), speaker)
-            seen.add((folder, path))
+                continue
+            if any(segment.start_s is not None for segment in segments):
+                segments = with_both_times(as_turns(segments), table.file, audio_seconds(audio[stem].path))
+            speakers = {segment.speaker for segment in segments}
+            yield recordings.of_file(
+                audio[stem], name, segments, speakers.pop() if len(speakers) == 1 else None
+            )
+    others = [file for file in files if file.suffix not in AUDIO_SUFFIXES or nfc(file.stem) not in seen]
+    # Common Voice leaves out of its lists what its listeners rejected.
+    if files[0].options.transcribe and not is_selection and audio.keys() - seen:
+        yield from recordings.list_folder(others)
 
 
 def _librispeech_lists(files: list[InputFile]) -> list[InputFile]:
@@ -91,7 +109,7 @@ def _read_librispeech(files: list[InputFile]) -> Iterator[Recording]:
             if file := audio.pop(name, None):
                 # The capitals are a convention, and would take far more tokens than the words do.
                 segment = Segment(text.lower() if text.isascii() and text.isupper() else text)
-                yield Recording(name, file.language, [segment], audio_loader(file.path, file.path), chapter)
+                yield recordings.of_file(file, name, [segment], chapter)
             else:
                 listing.tally.drop("recordings_without_audio")
     files[0].tally.drop("recordings_without_a_transcript", len(audio))
@@ -146,6 +164,37 @@ def _read_ksponspeech(files: list[InputFile]) -> Iterator[Recording]:
     files[0].tally.drop("recordings_without_a_transcript", len(audio))
 
 
+def _transcribed_members(
+    file: InputFile, transcripts: MutableMapping[str, Transcript]
+) -> Iterator[tuple[str, Transcript, AudioSource]]:
+    """Each member of a tarball whose stem has a transcript. Nothing is written to disk.
+
+    Those that a damaged tarball withholds count as corrupt.
+    """
+    try:
+        with open_bytes(file.path) as content, tarfile.open(fileobj=content, mode="r|") as archive:
+            for member in archive:
+                name = PurePosixPath(member.name)
+                if not member.isfile() or name.name.startswith("._"):
+                    continue
+                if name.stem not in transcripts:
+                    file.tally.drop("recordings_without_a_transcript")
+                    continue
+                if member.size > size_limits.ARCHIVE_MEMBER_BYTES:
+                    problem = f"{shown(member.name)} is over {size_limits.ARCHIVE_MEMBER_BYTES:,} bytes"
+                    raise file.fault(problem, "Split the recording.")
+                check_unpacked_size(file.path, member.size)
+                audio = archive.extractfile(member)
+                assert audio is not None  # it is a regular file
+                load = audio_loader(audio.read(), f"{file.path} ({shown(member.name)})")
+                yield name.stem, transcripts.pop(name.stem), load
+    except (InputError, tarfile.TarError, ValueError, OverflowError) as error:
+        fault = error if isinstance(error, InputError) else damaged(file.path, error)
+        file.reading.skip(fault, "clips", max(1, len(transcripts)))
+    else:
+        file.tally.drop("recordings_without_audio", len(transcripts))
+
+
 def _yodas2_shard(name: str) -> str:
     """The shard that a file belongs to."""
     return regex.sub(r"(?:audio|text|duration)/([^/.]*)[^/]*$", r"\1", name)
@@ -171,7 +220,7 @@ def _read_yodas2(files: list[InputFile]) -> Iterator[Recording]:
         if not captions:
             tarball.tally.drop("shards_without_captions")
             continue
-        for name, segments, load in transcribed_members(tarball, captions):
+        for name, segments, load in _transcribed_members(tarball, captions):
             yield Recording(name, tarball.language, segments, load)
 
 
@@ -191,7 +240,7 @@ def _read_fleurs(files: list[InputFile]) -> Iterator[Recording]:
     for table in (file for file in files if file.suffix == ".tsv"):
         lines = {PurePosixPath(name).stem: line for name, line in fleurs_clips(table)}
         if tarball := tarballs.get(_fleurs_split(table.name)):
-            clips = transcribed_members(tarball, lines)
+            clips = _transcribed_members(tarball, lines)
         else:
             table.tally.drop("recordings_without_audio", len(lines.keys() - loose.keys()))
             clips = (
@@ -231,11 +280,13 @@ def _read_dataset(files: list[InputFile]) -> Iterator[Recording]:
 
 
 FORMATS = {
+    "kaldi": Format(supervisions.is_kaldi, supervisions.list_kaldi),
     "yodas2": Format(_is_yodas2, _read_yodas2, _yodas2_shard),
     "fleurs": Format(_is_fleurs, _read_fleurs, _fleurs_split),
     "ksponspeech": Format(_is_ksponspeech, _read_ksponspeech),
-    "common-voice": Format(_is_common_voice, _read_common_voice),
+    "lhotse": Format(supervisions.is_lhotse, supervisions.list_lhotse),
+    "common-voice": Format(lambda files: any(_tables(files)), _read_common_voice),
     "librispeech": Format(_is_librispeech, _read_librispeech),
     "datasets": Format(_is_dataset, _read_dataset, part_of=lambda name: name),
-    "folder": Format(recordings.recognises, recordings.read),
+    "folder": Format(lambda files: True, recordings.list_folder),
 }

@@ -1,21 +1,17 @@
-"""Subtitle cues (SRT, WebVTT, ASS) and STM turns as segments."""
+"""Subtitle cues (SRT, WebVTT, ASS), without the lines that they only show again."""
 
 import itertools
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import regex
 
-from duplex_vocab.core import errors as size_limits
-from duplex_vocab.core.records import Segment, Word
-from duplex_vocab.corpora.cleaning import without_asides
+from duplex_vocab.core.records import Word
 from duplex_vocab.corpora.inputs import InputFile, shown
 from duplex_vocab.corpora.sheets import CLOCK, clock_seconds
 
-SUBTITLE_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa")
 _CUE_TIMES = regex.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s.*)?")
-_VOICE = regex.compile(r"<v(?:\.[^\s>]*)?\s+([^>]{1,100})>")
+VOICE = regex.compile(r"<v(?:\.[^\s>]*)?\s+([^>]{1,100})>")
 # As WhisperX and whisper.cpp begin a cue.
 _LABEL = regex.compile(r"\s*(?:\[(SPEAKER_\w+)\]:|\(speaker (\d+|\?)\))")
 _TAGS = regex.compile(r"<[^<>]{0,200}>")
@@ -32,6 +28,7 @@ class Cue:
     end_s: float
     lines: list[str]
     number: int | None = None
+    speaker: str | None = None
     # The line's entries with their times, where it was shown again for each of them.
     entries: list[Word] = field(default_factory=list)
 
@@ -41,8 +38,8 @@ def take_speaker(cue: Cue) -> str | None:
     if cue.lines and (label := _LABEL.match(cue.lines[0])):
         cue.lines[0] = cue.lines[0][label.end() :]
         return str(label[1] or label[2])
-    voices = set(_VOICE.findall(" ".join(cue.lines)))
-    cue.lines = [_VOICE.sub("", line) for line in cue.lines]
+    voices = set(VOICE.findall(" ".join(cue.lines)))
+    cue.lines = [VOICE.sub("", line) for line in cue.lines]
     return voices.pop().strip() if len(voices) == 1 else None
 
 
@@ -123,9 +120,10 @@ def _line_by_line(cues: list[Cue], file: InputFile) -> list[Cue] | None:
             same_line = at > 0 and text == texts[at - 1] and (mark is None or mark[0] > reached)
             reached, entry = mark or (reached if same_line else -1, "")
         if not same_line:
-            lines.append(Cue(cue.start_s, cue.end_s, [], cue.number))
+            lines.append(replace(cue, entries=[]))
         lines[-1].lines, lines[-1].end_s = cue.lines, cue.end_s
-        lines[-1].entries += [(entry, cue.start_s, cue.end_s)] * bool(entry)
+        if entry:
+            lines[-1].entries.append((entry, cue.start_s, cue.end_s))
     file.tally.drop("rolling_lines", len(cues) - len(lines))
     return lines
 
@@ -150,11 +148,11 @@ def unrolled(cues: list[Cue], file: InputFile) -> list[Cue]:
             count = min(count, max(0, len(cue.lines) - 1))  # a cue that lasts has something new to say
         file.tally.drop("rolling_lines", count)
         if cue.lines[count:]:
-            kept.append(Cue(cue.start_s, cue.end_s, cue.lines[count:], cue.number))
+            kept.append(replace(cue, lines=cue.lines[count:]))
     return kept
 
 
-def _styled_cues(file: InputFile) -> list[Cue]:
+def styled_cues(file: InputFile) -> list[Cue]:
     import pysubs2
 
     text = file.text()
@@ -163,44 +161,8 @@ def _styled_cues(file: InputFile) -> list[Cue]:
             events = pysubs2.SSAFile.from_string(text, file.suffix[1:]).events
     except Exception as error:  # pysubs2 lets the errors of its number parsing through
         raise file.fault(f"The subtitles cannot be read ({shown(str(error))})", "Save them as SRT.") from None
-    return [Cue(e.start / 1000, e.end / 1000, e.plaintext.split("\n")) for e in events if e.is_text]
-
-
-def read_segments(file: InputFile) -> list[Segment]:
-    if file.suffix == ".stm":
-        return [segment for _, segment in stm_turns(file)]
-    cues = _styled_cues(file) if file.suffix in (".ass", ".ssa") else read_cues(file)
-    segments = []
-    for cue in unrolled(cues, file):
-        text = " ".join(regex.sub(r"^\s*(<i>)?[-–—]\s*(?!\d)", "", line) for line in cue.lines)
-        text = without_asides(text, file.tally, file.options.reserve)
-        voices = set(_VOICE.findall(text))
-        segments.append(
-            Segment(text, cue.start_s, cue.end_s, voices.pop().strip() if len(voices) == 1 else None)
-        )
-    return segments
-
-
-def stm_turns(file: InputFile) -> Iterator[tuple[str, Segment]]:
-    """Each turn with its recording. Channels count only where the file uses more than one."""
-    turns = []
-    for number, line in file.lines():
-        if line.lstrip().startswith(";;"):
-            continue
-        try:
-            recording, channel, speaker, start, end, *text = line.split(maxsplit=5)
-            times = float(start.replace(",", ".")), float(end.replace(",", "."))
-            if not 0 <= min(times) <= max(times) <= size_limits.SECONDS or times[1] != times[1]:
-                raise ValueError
-        except ValueError:
-            file.skip("The line is not an STM turn", "Write: file channel speaker start end text.", number)
-            continue
-        said = regex.sub(r"^<[^<>]*>\s*|\(\d\)|\s*\(\S+-\d\S*\)$", "", "".join(text).strip())
-        if said.lower() == "ignore_time_segment_in_scoring":
-            file.tally.drop("segments_without_words")
-        else:
-            turns.append((recording, channel.upper(), Segment(said, *times, speaker)))
-    channels = sorted({channel for _, channel, _ in turns})
-    for recording, channel, segment in turns:
-        segment.channel = channels.index(channel) if len(channels) > 1 else None
-        yield recording, segment
+    return [
+        Cue(e.start / 1000, e.end / 1000, e.plaintext.split("\n"), speaker=e.name or None)
+        for e in events
+        if e.is_text
+    ]

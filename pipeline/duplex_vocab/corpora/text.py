@@ -6,6 +6,7 @@ from typing import Any
 import regex
 
 from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core.files import open_bytes
 from duplex_vocab.core.records import Segment, TextLine
 from duplex_vocab.corpora.cleaning import without_asides
 from duplex_vocab.corpora.inputs import (
@@ -23,7 +24,8 @@ from duplex_vocab.corpora.inputs import (
     shown,
 )
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table, no_columns, parse_time
-from duplex_vocab.corpora.subtitles import SUBTITLE_SUFFIXES, has_cues, read_segments
+from duplex_vocab.corpora.subtitles import has_cues
+from duplex_vocab.corpora.transcripts import has_turns, read_transcript
 
 # The files do not mark where a film ends. Neighbouring lines share its names, so they share a split.
 _LINES_A_DOCUMENT = 500
@@ -52,6 +54,11 @@ _FLEURS_ROW = regex.compile(r"([0-9]+)\t([^\t]+\.wav)\t([^\t]*)\t[^\t]*\t[^\t]*\
 
 # <video>-<index>-<start>-<end>, in centiseconds. A video's id may hold hyphens itself.
 _YODAS2_TIMES = regex.compile(r"(?s).*-([0-9]{1,10})-([0-9]{1,10})")
+
+_TRANSCRIPT_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa", ".cha", ".textgrid", ".eaf")
+# A larger file of plain text is no one recording's transcript, and is read as a stream of lines.
+_TRANSCRIPT_BYTES = 16 * size_limits.MIB
+_WORDFREQ_WORDS = 10**8
 
 
 def _read_lines(file: InputFile) -> Iterator[TextLine]:
@@ -241,12 +248,53 @@ def _read_yaml(file: InputFile) -> Iterator[TextLine]:
         )
 
 
-def _read_subtitles(file: InputFile) -> Iterator[TextLine]:
-    """The lines of subtitles (SRT, WebVTT, ASS) and of STM transcripts."""
-    for segment in read_segments(file):
-        # A subtitle stays up for reading, so only a transcript's turn tells how long it took to say.
+def _is_transcript(file: InputFile) -> bool:
+    if file.suffix in _TRANSCRIPT_SUFFIXES or has_cues(file):
+        return True
+    is_plain = file.suffix not in TABLE_SUFFIXES and not file.options.columns and not _is_table(file)
+    return (
+        is_plain and not _is_counts(file) and file.path.stat().st_size < _TRANSCRIPT_BYTES and has_turns(file)
+    )
+
+
+def _read_transcript(file: InputFile) -> Iterator[TextLine]:
+    """What is said in subtitles or a transcript, without times and speakers."""
+    segments = read_transcript(file)
+    # Without times, the file may as well be many dialogues.
+    document = file.recording if any(segment.start_s is not None for segment in segments) else None
+    for segment in segments:
+        # A subtitle stays up for reading, so only an STM's turn tells how long it took to say.
         seconds = (segment.end_s or 0) - (segment.start_s or 0) if file.suffix == ".stm" else 0
-        yield TextLine(segment.text, document=file.recording, seconds=seconds if seconds > 0 else None)
+        yield TextLine(segment.text, document=document, seconds=seconds if seconds > 0 else None)
+
+
+def _is_kaldi(file: InputFile) -> bool:
+    return file.plain_name.name == "text" and any(
+        file.path.with_name(name).exists() for name in ("wav.scp", "utt2spk")
+    )
+
+
+def _read_kaldi(file: InputFile) -> Iterator[TextLine]:
+    """Kaldi's `text`: an utterance's id, then its words."""
+    return (TextLine("".join(line.split(maxsplit=1)[1:])) for _, line in file.lines())
+
+
+def _read_wordfreq(file: InputFile) -> Iterator[TextLine]:
+    """A list of wordfreq: after a header, the i-th entry has the words of frequency 10^(-i/100)."""
+    import msgpack
+
+    with open_bytes(file.path) as content:
+        try:
+            header, *buckets = msgpack.unpack(content)
+        except (ValueError, TypeError):
+            header = None
+    if peek(header, "format") != "cB" or not all(isinstance(bucket, list) for bucket in buckets):
+        raise file.fault("This is not a list of wordfreq", "Get the file again.")
+    for index, bucket in enumerate(buckets):
+        count = max(1, round(_WORDFREQ_WORDS * 10 ** (-index / 100)))
+        # It lists all numbers of one length under one entry of zeros.
+        words = (word for word in bucket if isinstance(word, str) and not regex.search(r"\d", word))
+        yield from (TextLine(word, count, is_word_count=True) for word in words)
 
 
 def _read_dataset(file: InputFile) -> Iterator[TextLine]:
@@ -290,7 +338,7 @@ def is_fleurs(file: InputFile) -> bool:
 
 
 def fleurs_clips(file: InputFile) -> Iterator[tuple[str, TextLine]]:
-    """FLEURS's headerless TSV: each clip's file name and sentence. Readings of one sentence are one document."""
+    """Each clip's file name and sentence. Readings of one sentence are one document."""
     for number, line in file.lines():
         if row := _FLEURS_ROW.fullmatch(line):
             # Korean sentences gloss foreign names in brackets, which the speakers skip.
@@ -340,14 +388,16 @@ def _read_yodas2(file: InputFile) -> Iterator[TextLine]:
 
 
 FORMATS = {
+    "wordfreq": Format(lambda file: file.suffix == ".msgpack", _read_wordfreq),
     "yodas2": Format(_is_yodas2, _read_yodas2),
     "aihub": Format(lambda file: "sessionInfo" in first_record(file), _read_aihub),
     "wikipedia": Format(lambda file: {"url", "title", "text"} <= set(column_names(file)), _read_wikipedia),
     "datasets": Format(lambda file: is_dataset_file(file) and not file.is_parquet, _read_dataset),
     "json": Format(lambda file: file.is_json, _read_json),
     "yaml": Format(lambda file: file.suffix in (".yml", ".yaml"), _read_yaml),
-    "subtitles": Format(lambda file: file.suffix in SUBTITLE_SUFFIXES or has_cues(file), _read_subtitles),
+    "kaldi": Format(_is_kaldi, _read_kaldi),
     "fleurs": Format(is_fleurs, lambda file: (line for _, line in fleurs_clips(file))),
+    "subtitles": Format(_is_transcript, _read_transcript),
     "table": Format(_is_table, _read_table),
     "counts": Format(_is_counts, _read_counts),
     "opensubtitles": Format(None, _read_opensubtitles),

@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 
 import regex
 
+from duplex_vocab.core.tally import private
 from duplex_vocab.corpora.inputs import InputFile, shown
-from duplex_vocab.text.words import nfc, strip_punctuation
+from duplex_vocab.text.words import is_word, nfc, strip_punctuation
 
 
 def _named(names: str) -> regex.Pattern[str]:
@@ -28,6 +29,14 @@ _OTHER_LEVEL = _named(
     "phones?|phonemes?|ph|syllables?|chars?|characters?|letters?|tokens?|subwords?|morphs?|morphemes?|pos|upos"
     "|tags?|gloss(?:es)?|lemmas?|ipa|translations?|segments?|utterances?|sentences?|phrases?|spacing"
 )
+_TURN_TIER = _named(
+    r"tx|text|transcri\p{L}*|utt|utterances?|sentences?|phrases?|turns?|ortho\p{L}*|speech|ipus?"
+)
+_NOT_SPEECH = _named(
+    r"phones?|phonemes?|ph|syll\p{L}*|morph\p{L}*|mb|pos|ps|gloss(?:es)?|gl|ge|lemmas?|ipa|translat\p{L}*|ft|ref"
+    r"|notes?|comments?|events?|noises?|sounds?|music|gestures?|gaze|topics?|tones?|tags?|laugh\p{L}*"
+)
+PAUSE = "<pause>"
 _SILENCE = frozenset(("sil", "sp", "spn", "SIL", "SP", "#", "_", "+", "*"))
 # DoReCo's `<<fp>uh>` is the word "uh", labelled as a filled pause.
 _LABELLED = regex.compile(r"<<[^<>]*>([^<>]+)>")
@@ -42,6 +51,9 @@ class Tier(NamedTuple):
     name: str
     # Tiers may share a name.
     number: int = 0
+    # In ELAN: whose it is, and whether it hangs from another tier.
+    participant: str = ""
+    is_child: bool = False
 
 
 # Each tier's intervals: a label, with its start and end as the file spells them.
@@ -90,14 +102,26 @@ def elan_tiers(file: InputFile) -> Tiers:
     except ElementTree.ParseError as error:
         mend = "Open the file in ELAN and save it again."
         raise file.fault(f"Not valid XML ({error})", mend, error.position[0]) from None
-    slots = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+    # ELAN counts from a point in the media that the user chose, and we from the start of the audio.
+    media = sorted(
+        document.iter("MEDIA_DESCRIPTOR"), key=lambda each: "audio" not in each.get("MIME_TYPE", "")
+    )
+    origin = media[0].get("TIME_ORIGIN", "0") if media else "0"
+    values = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+    try:
+        slots = {name: float(value) + float(origin) for name, value in values.items() if value}
+    except ValueError:
+        raise file.fault("A time is not a number", "Open the file in ELAN and save it again.") from None
     spans = {
         aligned.get("ANNOTATION_ID"): [slots.get(aligned.get(f"TIME_SLOT_REF{end}")) for end in "12"]
         for aligned in document.iter("ALIGNABLE_ANNOTATION")
     }
     tiers: Tiers = {}
     for number, element in enumerate(document.iter("TIER")):
-        intervals = tiers[Tier(element.get("TIER_ID", ""), number)] = []
+        tier = Tier(
+            element.get("TIER_ID", ""), number, element.get("PARTICIPANT", ""), "PARENT_REF" in element.attrib
+        )
+        intervals = tiers[tier] = []
         annotations = element.findall("ANNOTATION/*")
         children = Counter(annotation.get("ANNOTATION_REF") for annotation in annotations)
         for annotation in annotations:
@@ -112,7 +136,7 @@ def elan_tiers(file: InputFile) -> Tiers:
 
 def spoken_part(label: str) -> str:
     """What was said in an interval. A pause comes back as a tag."""
-    return "<pause>" if label.strip() in _SILENCE else _LABELLED.sub(r"\1", label)
+    return PAUSE if label.strip() in _SILENCE else _LABELLED.sub(r"\1", label)
 
 
 def tiers_of_column(column: str, file: InputFile) -> Callable[[str], Tier]:
@@ -158,14 +182,48 @@ def speakers_of_tiers(onsets: dict[Tier, set[float]], file: InputFile) -> dict[T
             tier for tier, own in onsets.items() if own and own.isdisjoint(said) and tier not in chosen
         ):
             file.tally.warn(
-                f"The entries of {shown(tier.name)} were left out. If they are words, add them (--tier)."
+                f"The entries of {private(tier.name)} were left out. If they are words, add them (--tier)."
             )
-    if len(chosen) == 1:
-        return {chosen[0]: ""}
-    uses = Counter(map(_speaker, chosen))
+    return _numbered({tier: _speaker(tier) or tier.name for tier in chosen})
+
+
+def speakers_of_turns(tiers: Tiers, file: InputFile) -> dict[Tier, str]:
+    """The tiers that make a transcript, each with its speaker: those of turns, else those of words."""
+    onsets = {
+        tier: {start for text, start, _ in each if is_word(text)} - {None} for tier, each in tiers.items()
+    }
+
+    def repeats(tier: Tier, others: list[Tier]) -> bool:
+        shared = (len(onsets[tier] & onsets[other]) for other in others if other != tier)
+        return any(count > max(1, len(onsets[tier]) / 2) for count in shared)
+
+    spoken = [tier for tier in tiers if onsets[tier] and not _NOT_SPEECH.search(tier.name)]
+    words = [tier for tier in spoken if any(pattern.search(tier.name) for pattern in _WORD_TIERS)]
+    chosen = [tier for tier in spoken if _TURN_TIER.search(tier.name) and tier not in words]
+    if file.options.tiers or (words and not chosen):
+        chosen = possible_tiers(list(tiers) if file.options.tiers else words, file)
+    elif not words:
+        # Any other tier is named after its speaker, unless it only says more about the chosen ones.
+        chosen += [tier for tier in spoken if not (tier in chosen or tier.is_child or repeats(tier, chosen))]
+    if not chosen or (not file.options.tiers and any(repeats(tier, chosen) for tier in chosen)):
+        raise _lacking("clear set of tiers of speech", list(tiers), file)
+    if len(chosen) > 2 and not file.options.tiers and not all(tier.participant for tier in chosen):
+        listed = private(", ".join(tier.name for tier in chosen[:10]))
+        file.tally.warn(
+            f"The tiers {listed} were each read as a speaker. If one is not, choose them (--tier)."
+        )
+    names = {tier: _TURN_TIER.sub("", _speaker(tier)).strip(" -_@") or tier.name for tier in chosen}
+    return _numbered({tier: tier.participant or names[tier] for tier in chosen})
+
+
+def _numbered(speakers: dict[Tier, str]) -> dict[Tier, str]:
+    """Tiers that share a name are still two speakers, and the only tier needs no name."""
+    if len(speakers) == 1:
+        return dict.fromkeys(speakers, "")
+    uses = Counter(speakers.values())
     return {
-        tier: (_speaker(tier) or tier.name) + (f" {number}" if uses[_speaker(tier)] > 1 else "")
-        for number, tier in enumerate(chosen, 1)
+        tier: f"{name} {number}" if uses[name] > 1 else name
+        for number, (tier, name) in enumerate(speakers.items(), 1)
     }
 
 

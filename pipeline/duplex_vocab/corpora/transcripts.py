@@ -1,0 +1,363 @@
+"""The transcript of one recording, as segments. A new format is a function here and a row of `READERS`."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import regex
+
+from duplex_vocab.core.errors import SECONDS
+from duplex_vocab.core.records import Segment
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora import tiers
+from duplex_vocab.corpora.cleaning import one_spelling, without_asides
+from duplex_vocab.corpora.inputs import InputFile, find_format, first_key, peek, shown
+from duplex_vocab.corpora.options import UNITS_PER_SECOND
+from duplex_vocab.corpora.sheets import Names, Sheet, find_table, no_columns, parse_time
+from duplex_vocab.corpora.subtitles import VOICE, has_cues, read_cues, styled_cues, unrolled
+from duplex_vocab.corpora.timings import line_formats
+from duplex_vocab.corpora.timings.formats import FORMATS as TIMING_FORMATS
+from duplex_vocab.corpora.turns import split_turns, timed_blocks, with_speakers
+from duplex_vocab.text.words import runs_on
+
+TURN_COLUMNS: Names = {
+    "text": (
+        "rawtranscription",
+        "sentence",
+        "text",
+        "transcript",
+        "transcription",
+        "utterance",
+        "content",
+        "word",
+    ),
+    **{role: line_formats.NAMES[role] for role in ("start", "end", "speaker")},
+}
+# Transcripts of these kinds cannot be read. Beside audio they are an error, so that it is not transcribed.
+UNREADABLE_SUFFIXES = (
+    ".docx", ".doc", ".odt", ".rtf", ".pdf", ".xlsx", ".xml", ".trs", ".exb", ".ttml", ".sbv", ".sub", ".smi",
+)  # fmt: skip
+# Formats whose times are bare numbers, in no stated unit.
+_WITHOUT_A_UNIT = (".txt", ".lab", ".text", ".md", ".tsv", ".csv", ".json")
+_TEXT_KEY = regex.compile(r'(?i)"(?:text|transcript\w*|words?|utterances?|sentences?|display|content)"\s*:')
+# Timed words further apart than this are two turns.
+_PAUSE_S, _TURN_CHARACTERS = 0.5, 200
+# Slow speech, in UTF-8.
+_BYTES_A_SECOND = 12
+
+_CHAT_BULLET = regex.compile(
+    r"[\x15•](?:%\w+:\"[^\"]*\"_)?(\d{1,11})_(\d{1,11})-?[\x15•]|\s(\d{1,11})_(\d{1,11})\s*$"
+)
+# CHAT's codes, each with what it leaves of the words.
+_CHAT_CODES = [
+    (regex.compile(code), said)
+    for code, said in (
+        (r"\[[^\[\]]*\]|\([\d:.]+\)|↫[^↫]*↫|(?<!\S)(?:&[=*{}]|0\p{L}|0(?!\S)|\+[<^,+\"≈≋](?!\S))\S*", ""),
+        (r"(?<!\S)\+\S*([.?!])", r"\1"),
+        (r"(?<=\w)@[\w:$+&]+|(?<!\S)&[-+~]?|[<>()^‡„⌈⌉⌊⌋↑↓↗↘→⇗⇘≈≋≡∙°☺∆∇§∬▁▔◉⁎⁇ˈˌ]|(?<=\p{L}\p{M}*):+", ""),
+        (r"[+_]", " "),
+        (r"\b(?:xxx|yyy|www)\b", "[unintelligible]"),
+        (r"(?<=[\w\]])\s+(?=[.?!,])", ""),
+    )
+]
+
+
+def read_transcript(file: InputFile) -> list[Segment]:
+    """Segments with the times that the file states. `with_both_times` completes them."""
+    if file.suffix in UNREADABLE_SUFFIXES:
+        mend = "Save it as plain text or subtitles. If it is no transcript, move it away from the audio."
+        raise file.fault(f"A transcript cannot be read from a {file.suffix} file", mend)
+    segments = READERS.get(file.suffix, _read_plain)(file)
+    spellings = one_spelling(segment.speaker for segment in segments if segment.speaker)
+    return [replace(segment, speaker=spellings.get(segment.speaker or "")) for segment in segments]
+
+
+def timed_segment(
+    file: InputFile,
+    line: int | None,
+    text: str,
+    start: Any,
+    end: Any,
+    speaker: Any = None,
+    per_second: float = 1,
+) -> Segment:
+    """A segment from a file's own values."""
+    try:
+        times = [None if time is None else time / per_second for time in map(parse_time, (start, end))]
+        if all(0 <= (time or 0) <= SECONDS for time in times):
+            name = "" if speaker is None else str(speaker).strip()
+            return Segment(text, times[0], None if times[0] is None else times[1], name or None)
+    except (ValueError, OverflowError):
+        pass
+    mend = "Give times as numbers of seconds from the start of the recording."
+    raise file.fault(f"{shown(text)} has the times {shown(start)} and {shown(end)}", mend, line)
+
+
+def with_both_times(segments: list[Segment], file: InputFile, seconds: float) -> list[Segment]:
+    """Times for all segments or for none. `seconds` is the audio's length; 0 where it is not known."""
+    if file.suffix in _WITHOUT_A_UNIT:
+        segments = _in_seconds(segments, seconds)
+    starts = [segment.start_s for segment in segments if segment.start_s is not None]
+    if not starts:
+        return segments
+    # Otter and Teams round down to the second.
+    slack = 1 if all(start % 1 == 0 for start in starts) else 0
+    following, own_next, limits = math.inf, dict[str | None, float](), []
+    for segment in reversed(segments):
+        limits.append((following, own_next.get(segment.speaker, math.inf)))
+        if segment.start_s is not None:
+            following = own_next[segment.speaker] = segment.start_s
+    done: list[Segment] = []
+    for segment, (following, own) in zip(segments, reversed(limits), strict=True):
+        start = segment.start_s
+        if start is None:
+            start = min(done[-1].end_s or 0, max(following - 1, 0)) if done else 0
+        # The next turn may be a "yeah" in the middle of this one.
+        spoken = start + len(segment.text.encode()) / _BYTES_A_SECOND
+        end = max(following + slack, min(spoken, own)) if following < math.inf else seconds
+        if segment.end_s is None:
+            segment = replace(segment, start_s=start, end_s=end if end > start else spoken + slack)
+        done.append(segment)
+    return done
+
+
+def _in_seconds(segments: list[Segment], seconds: float) -> list[Segment]:
+    """Numbers may be milliseconds, samples or the time of day. Where that is unclear, only order counts."""
+    times = [time for segment in segments for time in (segment.start_s, segment.end_s) if time is not None]
+    are_whole = all(time % 1 == 0 for time in times)
+    if not times or not seconds or (min(times) < seconds and not (are_whole and max(times) > 5 * seconds)):
+        return segments
+    are_milliseconds = are_whole and seconds / 2 < max(times) / 1000 < seconds + 1
+    if are_milliseconds and all(segment.end_s is not None for segment in segments):
+        return [
+            replace(each, start_s=(each.start_s or 0) / 1000, end_s=(each.end_s or 0) / 1000)
+            for each in segments
+        ]
+    return [replace(segment, start_s=None, end_s=None) for segment in segments]
+
+
+def as_turns(segments: list[Segment]) -> list[Segment]:
+    """In order of time. Where they are single words, each speaker's are joined up to a pause."""
+    # A segment without times stays after the one before it.
+    starts = accumulate(
+        (each.start_s for each in segments), lambda last, start: last if start is None else start
+    )
+    segments = [each for _, each in sorted(zip(starts, segments, strict=True), key=lambda pair: pair[0] or 0)]
+    is_timed = all(each.start_s is not None for each in segments)
+    if not is_timed or sum(" " in each.text.strip() for each in segments) > len(segments) / 10:
+        return segments
+    turns, latest = [], dict[str | None, Segment]()
+    for word in (each for each in segments if each.text.strip()):
+        turn, text = latest.get(word.speaker), word.text.strip()
+        if (
+            turn
+            and (word.start_s or 0) - (turn.end_s or turn.start_s or 0) < _PAUSE_S
+            and len(turn.text) < _TURN_CHARACTERS
+        ):
+            turn.text += text if runs_on(turn.text, text) else f" {text}"
+            turn.end_s = word.end_s
+        else:
+            latest[word.speaker] = replace(word, text=text)
+            turns.append(latest[word.speaker])
+    return turns
+
+
+def has_turns(file: InputFile) -> bool:
+    """Whether a file of text opens like a transcript, whose times and labels are no words."""
+    head = [line[:1000] for line in file.head]
+    speakers = [turn.speaker for turn in with_speakers([Segment("\n".join(head))], Tally())]
+    is_labelled = len(speakers) > len(head) / 2 and 1 < len(set(speakers)) <= len(speakers) / 2
+    return _is_chat(file) or is_labelled or len(timed_blocks(head, Tally())) >= max(2, len(head) / 4)
+
+
+def _without_asides(segments: Iterable[Segment], file: InputFile) -> list[Segment]:
+    return [
+        replace(each, text=without_asides(each.text, file.tally, file.options.reserve)) for each in segments
+    ]
+
+
+def _read_plain(file: InputFile) -> list[Segment]:
+    if has_cues(file):
+        return _read_cues(file)
+    if _is_chat(file):
+        return _read_chat(file)
+    # TIMIT and its kin put the first and last sample before their one sentence.
+    turns = split_turns(
+        regex.sub(r"\A\s*0\s+\d{4,}\s(?![\s\S]*\n\s*\d+\s+\d+\s)", "", file.text()), file.tally
+    )
+    return _without_asides(turns, file) if any(turn.speaker or turn.start_s for turn in turns) else turns
+
+
+def _read_cues(file: InputFile) -> list[Segment]:
+    blocks = []
+    for cue in unrolled(styled_cues(file) if file.suffix in (".ass", ".ssa") else read_cues(file), file):
+        text = "\n".join(regex.sub(r"^\s*(?:(?:<i>)?[-–—]\s*(?!\d))?", "", line) for line in cue.lines)
+        unnamed, *parts = VOICE.split(text)
+        voices = list(zip(parts[::2], parts[1::2], strict=True))
+        if unnamed.strip() or not voices:
+            blocks.append(Segment(unnamed, cue.start_s, cue.end_s, cue.speaker))
+        blocks += [Segment(said, cue.start_s, cue.end_s, name.strip()) for name, said in voices]
+    return _without_asides(with_speakers(blocks, file.tally), file)
+
+
+def _rows_of_recording(file: InputFile, rows: list[tuple[str, Segment]]) -> list[Segment]:
+    """One STM or RTTM file can cover a whole corpus."""
+    if len({recording for recording, _ in rows}) < 2 or not file.is_beside_audio:
+        return [segment for _, segment in rows]
+    own = [segment for recording, segment in rows if recording == file.plain_name.stem]
+    if not own:
+        mend = f"Keep only this recording's lines, or give them the name {shown(file.plain_name.stem)}."
+        raise file.fault("The file is of several recordings, and none is named like it", mend)
+    file.tally.drop("segments_of_another_recording", len(rows) - len(own))
+    return own
+
+
+def _read_stm(file: InputFile) -> list[Segment]:
+    """Channels count only where the file uses more than one."""
+    turns = []
+    for number, line in file.lines():
+        if line.lstrip().startswith(";;"):
+            continue
+        try:
+            recording, channel, speaker, start, end, *text = line.split(maxsplit=5)
+            times = float(start.replace(",", ".")), float(end.replace(",", "."))
+            if not all(0 <= time <= SECONDS for time in times):
+                raise ValueError
+        except ValueError:
+            file.skip("The line is not an STM turn", "Write: file channel speaker start end text.", number)
+            continue
+        said = regex.sub(r"^<[^<>]*>\s*|\(\d\)|\s*\(\S+-\d\S*\)$", "", "".join(text).strip())
+        if said.lower() == "ignore_time_segment_in_scoring":
+            file.tally.drop("segments_without_words")
+        else:
+            turns.append((recording, channel.upper(), Segment(said, *times, speaker)))
+    channels = sorted({channel for _, channel, _ in turns})
+    for _, channel, segment in turns:
+        segment.channel = channels.index(channel) if len(channels) > 1 else None
+    return _rows_of_recording(file, [(recording, segment) for recording, _, segment in turns])
+
+
+def read_rttm(file: InputFile) -> list[Segment]:
+    """A diarizer's turns, which have no words."""
+    turns = []
+    for number, line in file.lines():
+        kind, *cells = line.split()
+        if kind.upper() == "SPEAKER" and len(cells) >= 7:
+            # The name, which may hold spaces, stands before the last two fields.
+            turn = timed_segment(file, number, "", cells[2], cells[3], " ".join(cells[6:-2] or cells[6:7]))
+            if turn.start_s is not None and turn.end_s is not None:
+                turns.append((cells[0], replace(turn, end_s=round(turn.start_s + turn.end_s, 6))))
+                continue
+        if kind.upper() == "SPEAKER" or not (
+            kind.startswith((";;", "#")) or (kind.isupper() and len(cells) >= 7)
+        ):
+            mend = "Write: SPEAKER recording 1 start duration <NA> <NA> name <NA> <NA>."
+            file.skip("The line is not an RTTM turn", mend, number)
+    return sorted(_rows_of_recording(file, turns), key=lambda turn: turn.start_s or 0)
+
+
+def _is_chat(file: InputFile) -> bool:
+    return any(line.strip() == "@Begin" for line in file.head[:10])
+
+
+def _read_chat(file: InputFile) -> list[Segment]:
+    """TalkBank's CHAT: lines of `*ABC:`, continued after a tab, with times in milliseconds between marks."""
+    entries: list[tuple[int, str]] = []
+    for number, line in file.lines():
+        if line[0].isspace() and entries and not regex.match(r"\s*(?:\*\w+:|%\w+:|@\w)", line):
+            entries[-1] = entries[-1][0], f"{entries[-1][1]} {line.strip()}"
+        else:
+            entries.append((number, line.strip()))
+    turns = []
+    for number, entry in entries:
+        if entry[0] in "@%":
+            continue
+        speaker, colon, text = entry[1:].partition(":")
+        if entry[0] != "*" or not colon:
+            file.skip(
+                "The line is not CHAT", "Begin it with @, % or *ABC:, or with a tab to continue.", number
+            )
+            continue
+        times = [time for bullet in _CHAT_BULLET.findall(text) for time in bullet if time] or [None]
+        text = _CHAT_BULLET.sub(" ", text)
+        for code, said in _CHAT_CODES:
+            text = code.sub(said, text)
+        turns.append(timed_segment(file, number, " ".join(text.split()), times[0], times[-1], speaker, 1000))
+    if not turns:
+        raise file.fault("The transcript has no utterance", "Begin each with its speaker, as in *ABC:.")
+    return turns
+
+
+def _read_tiers(file: InputFile, found: tiers.Tiers, per_second: int) -> list[Segment]:
+    turns = [
+        timed_segment(file, None, tiers.spoken_part(text), start, end, speaker, per_second)
+        for tier, speaker in tiers.speakers_of_turns(found, file).items()
+        for text, start, end in found[tier]
+        if text.strip() and tiers.spoken_part(text) != tiers.PAUSE
+    ]
+    return _without_asides(with_speakers(as_turns(turns), file.tally), file)
+
+
+def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
+    """Each row's cell of audio, if the table has one, and its turn."""
+    per_second = UNITS_PER_SECOND[table.unit("start") or "s"]
+    for number, cells in table.rows():
+        row = {role: cells[found[0]] for role, found in table.columns.items()}
+        times = row.get("start"), row.get("end")
+        yield (
+            row.get("audio"),
+            timed_segment(table.file, number, row["text"], *times, row.get("speaker"), per_second),
+        )
+
+
+def _read_table(file: InputFile) -> list[Segment]:
+    if table := find_table(file, TURN_COLUMNS, ["text"]):
+        return as_turns([turn for _, turn in table_turns(table)])
+    if has_turns(file):
+        return _read_plain(file)
+    raise no_columns(file, ["text"])
+
+
+def _read_timings(file: InputFile) -> list[Segment]:
+    """A recogniser's segments, or any word timings. Other JSON beside audio only describes it."""
+    listed = first_key(file.first_json, "segments", "utterances") or file.first_json
+    if isinstance(listed, list) and listed and all(isinstance(peek(each, "text"), str) for each in listed):
+        turns = [
+            timed_segment(file, None, each["text"], each.get("start"), each.get("end"), each.get("speaker"))
+            for each in listed
+        ]
+        return _without_asides(as_turns(turns), file)
+    if name := find_format(TIMING_FORMATS, file):
+        streams = list(TIMING_FORMATS[name].read(file))
+        return as_turns([Segment(*word, stream.speaker) for stream in streams for word in stream.words])
+    if isinstance(text := first_key(file.first_json, "text", "transcript"), str):
+        return split_turns(text, file.tally)
+    if _TEXT_KEY.search(file.text()):
+        mend = (
+            'Write {"segments": [{"start": 0.5, "end": 2, "text": "..."}]}, or move it away from the audio.'
+        )
+        raise file.fault("The transcript's layout is not known", mend)
+    return []
+
+
+# By suffix. Of several files beside one recording, the first kind here is read.
+READERS: dict[str, Callable[[InputFile], list[Segment]]] = {
+    ".stm": _read_stm,
+    ".vtt": _read_cues,
+    ".srt": _read_cues,
+    ".ass": _read_cues,
+    ".ssa": _read_cues,
+    ".lab": _read_plain,
+    ".txt": _read_plain,
+    ".cha": _read_chat,
+    ".textgrid": lambda file: _read_tiers(file, tiers.textgrid_tiers(file), 1),
+    ".eaf": lambda file: _read_tiers(file, tiers.elan_tiers(file), 1000),
+    ".text": _read_plain,
+    ".md": _read_plain,
+    ".tsv": _read_table,
+    ".csv": _read_table,
+    ".ctm": _read_timings,
+    ".json": _read_timings,
+}
