@@ -5,14 +5,13 @@ import pytest
 from duplex_vocab import extend_vocabulary, measure_timings, read_report
 from duplex_vocab.cli import _parser
 from duplex_vocab.core.records import Stream
+from duplex_vocab.measure.overlap import HELD_OUT_IN_TEXT
 from duplex_vocab.measure.placement import Moves
-from duplex_vocab.measure.splitting import HELD_OUT_IN_TEXT
 from duplex_vocab.report.advice import next_steps
-from duplex_vocab.report.answers import answers
-from duplex_vocab.report.as_text import summary_lines
-from duplex_vocab.report.render import write_report
+from duplex_vocab.report.pages import first_screen, write_report
 from duplex_vocab.report.summary import SavedReport, Summary, load_report
-from duplex_vocab.trainset.proof import Proof, TrainingFacts
+from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.verdicts import TrainingFacts
 from support.reports import csv_rows, hebrew_streams, rendered, saved_figures
 from support.toy import run, write_timings
 
@@ -22,6 +21,10 @@ def korean(built, stop="no_gain", whole=None, **figures):
     own = summary["languages"]["ko"] | figures
     own["attempts"][0]["stop"] = stop
     return Summary.model_validate(summary | {"languages": {"ko": own}} | (whole or {}))
+
+
+def screen(summary):
+    return " ".join(first_screen(summary, "out").split())
 
 
 def missed(rate, floor):
@@ -55,13 +58,12 @@ def test_before_is_the_base_model_alone(built, extended):
         assert float(row["fixable"]) + float(row["only_fit"]) == pytest.approx(own["cut_rate"])
 
 
-def test_a_summary_that_never_measured_the_base_model_says_so(built, tmp_path):
+def test_a_summary_that_never_measured_the_base_model_gives_no_figure_for_it(built, tmp_path):
     summary, details = saved_figures(built)
     for figures in summary["languages"].values():
         del figures["before"]
     page = (rendered(tmp_path, summary, details) / "README.md").read_text("utf-8")
-    assert "did not measure your model's own tokenizer" in page and "| Merged base | Now |" in page
-    assert "Before is your model's own" not in page
+    assert "| [Korean](ko.md) | **not yet** | n/a |" in page and "were cut before" not in page
 
 
 def test_under_the_raw_objective_every_figure_beside_the_target_is_raw(built, tmp_path):
@@ -88,7 +90,7 @@ def test_under_the_raw_objective_every_figure_beside_the_target_is_raw(built, tm
 )
 def test_the_advice_follows_from_what_is_still_lost(built, figures, stop, verdict, first_step):
     summary = korean(built, stop, {"kind": "extend"}, **figures)
-    assert answers(summary)[1].headline.startswith(verdict)
+    assert f"good enough? {verdict}" in screen(summary)
     steps = next_steps(summary, "my folder")
     assert first_step in steps[0].command
     for step in steps:
@@ -105,13 +107,15 @@ def test_with_a_size_the_advice_follows_the_curve(built, rates, option):
         "floors": {"ko": 0},
         "mean": rates,
     }
-    summary = korean(built, whole={"kind": "extend", "size": 200, "size_curve": curve}, **missed(0.1, 0))
+    summary = korean(
+        built, whole={"kind": "extend", "size": 200, "size_asked": 200, "size_curve": curve}, **missed(0.1, 0)
+    )
     assert option in next_steps(summary, "out")[0].command
 
 
 def test_a_stand_in_is_never_good_enough(built):
     summary = korean(built, whole={"stand_in": True}, eval_on_target=True)
-    assert [each.headline[:14] for each in answers(summary)[1:]] == ["Not for Moshi:", "Build again on"]
+    assert "good enough? Not for Moshi:" in screen(summary) and "next? Build again on" in screen(summary)
 
 
 def test_an_estimate_gets_no_pass_or_fail(built):
@@ -129,8 +133,8 @@ def test_the_console_fits_100_columns(built):
     worst = summary["languages"]["ko"] | missed(1, 0.9) | {"raw_cut_rate": 1, "left_out_share": 1}
     summary["languages"]["zh-Hant-TW"] = worst
     for kind in ("build", "extend"):
-        lines = summary_lines(Summary.model_validate(summary | {"kind": kind}), "some/long/folder/" * 3)
-        assert 90 < max(map(len, "\n".join(lines).splitlines())) <= 100
+        text = first_screen(Summary.model_validate(summary | {"kind": kind}), "some/long/folder/" * 3)
+        assert 90 < max(map(len, text.splitlines())) <= 100
 
 
 def test_the_recipe_gives_the_rate_after_each_batch(built):
@@ -182,10 +186,10 @@ def test_a_leak_and_a_models_words_are_on_the_first_screen_and_the_card(built, t
         "transcribed_words": 1234,
     }
     folder = rendered(tmp_path, summary, details)
-    first_screen = (folder / "README.md").read_text("utf-8").partition("## Languages")[0]
-    console = " ".join(summary_lines(load_report(folder).summary, "out"))
+    top = (folder / "README.md").read_text("utf-8").partition("## Languages")[0]
+    console = screen(load_report(folder).summary)
     for text in (
-        first_screen,
+        top,
         console,
         *((folder / n).read_text("utf-8") for n in ("MODEL_CARD.md", "ko.md")),
     ):
@@ -200,12 +204,11 @@ def test_a_report_of_adapt_leads_with_its_proof(built, tmp_path, measured):
     write_report(SavedReport(tmp_path, summary, {}))
     read_back = load_report(tmp_path).summary
     assert read_back.training == summary.training
-    first, _, last = answers(read_back)
-    assert first.headline.endswith("The training files lose no token.")
-    assert last.headline == ("Train." if measured else "Give your model the new tokens.")
+    assert "The training files lose no token." in screen(read_back)
+    assert f"next? {'Train.' if measured else 'Give your model the new tokens.'}" in screen(read_back)
     costs = read_report(tmp_path).table("placing")
     assert costs[["tokens_lost", "moved_rate"]].values.tolist() == [[60, 0], [0, 0.1], [0, 0.05]]
-    assert "replayed on their 1,200 tokens" in " ".join(summary_lines(read_back, "out"))
+    assert "replayed on their 1,200 tokens" in screen(read_back)
 
 
 @pytest.mark.parametrize(
@@ -223,5 +226,5 @@ def test_a_word_tables_terms_reach_the_model_card(built, tmp_path, capsys, credi
     table.write_text(table.read_text("utf-8").replace("# credit", f"{header}# credit"), "utf-8")
     extend_vocabulary(built.parent / "tokenizer_spm_32k_3.model", "he", tmp_path, timings=table, budget=0)
     card = (tmp_path / "report/MODEL_CARD.md").read_text("utf-8")
-    assert f"| he.words.tsv | timings | {row}" in card and "shared alike: he.words.tsv." in card
-    assert "before you publish: tokenizer_spm_32k_3.model." in card
+    assert f"| word table (he) | word table | {row}" in card and "shared alike: word table (he)." in card
+    assert "before you publish: the extended tokenizer." in card

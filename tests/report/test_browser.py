@@ -4,7 +4,7 @@ import string
 
 import pytest
 
-from duplex_vocab.report.document import shown
+from duplex_vocab.report.formatting import visible
 from support.reports import HOSTILE, rendered, saved_figures, with_text
 
 LANGUAGES = 140
@@ -136,4 +136,4 @@ def test_text_from_outside_makes_no_element(visit, built, tmp_path):
     assert hostile.locator("script").count() == 1
     assert hostile.evaluate("window.hacked") is None
     assert hostile.locator("a[href^=javascript]").count() == 0
-    assert hostile.locator("bdi:visible").first.text_content() == shown(text)
+    assert hostile.locator("bdi:visible").first.text_content() == visible(text)

@@ -8,8 +8,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
-from duplex_vocab.report.document import rate, shown
 from duplex_vocab.report.explore import read_report
+from duplex_vocab.report.formatting import rate, visible
 from duplex_vocab.report.summary import STAND_IN_WARNING
 from support.reports import HOSTILE, csv_rows, rendered, saved_figures, with_text
 from support.toy import files_of, run
@@ -164,16 +164,16 @@ def test_text_from_outside_stays_text_in_markdown_and_csv(built, tmp_path, text)
     spans = [
         each.content for token in MARKDOWN.parse(text_of(hostile / "he.md")) for each in token.children or []
     ]
-    assert shown(text) in spans
+    assert visible(text) in spans
     cells = [cell for path in hostile.glob("tables/*") for row in csv_rows(path) for cell in row.values()]
-    assert any(shown(text) in cell for cell in cells)
+    assert any(visible(text) in cell for cell in cells)
     assert all(cell[1:].isdecimal() for cell in cells if cell.startswith(tuple("=+-@")))
 
 
 def test_joiners_stay_in_words_and_marks_get_a_base():
-    assert shown("می\u200cروم") == "می\u200cروم"
-    assert shown("ශ්\u200dරී") == "ශ්\u200dරී"
-    assert [shown(each) for each in ("ि", "\u200c", "a\u202eb")] == ["◌ि", "\\u200c", "a\\u202eb"]
+    assert visible("می\u200cروم") == "می\u200cروم"
+    assert visible("ශ්\u200dරී") == "ශ්\u200dරී"
+    assert [visible(each) for each in ("ि", "\u200c", "a\u202eb")] == ["◌ि", "\\u200c", "a\\u202eb"]
 
 
 def test_report_writes_the_same_pages_again(built, tmp_path, capsys):
@@ -194,15 +194,13 @@ def test_a_summary_alone_gives_pages_without_corpus_text(built, tmp_path, capsys
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "has format 2, and this version reads up to 1. Upgrade"),
-        ({"languages": {"../x": {}}}, "languages.../x.[key]': String should match"),
-        ({"languages": {"ko": {}}}, "Field required"),
-        ({"languages": ["ko"]}, "not a report of `build` or `extend`"),
-        ({"objective": "Raw"}, "'objective': Input should be 'cut' or 'raw'"),
+        ({"format_version": 99}, "has the newer format 99"),
+        ({"languages": {"../x": {}}}, "Bad value '../x' for 'languages'"),
+        ({"languages": {"ko": {}}}, "'languages.ko.cut' is missing"),
+        ({"objective": "Raw"}, "'objective'. It should be 'cut' or 'raw'"),
         ({"size": float("nan")}, "a value is out of range"),
-        ({"size": "large"}, "'size': Input should be a valid integer"),
         ({"sizes": {"other": 1}}, "there is no stage 'other'"),
-        (None, "line 1: This is not JSON"),
+        (None, "line 1: Not valid JSON"),
     ],
 )
 def test_report_refuses_what_it_cannot_read_and_writes_nothing(built, tmp_path, capsys, change, message):

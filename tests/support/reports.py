@@ -5,7 +5,7 @@ import json
 import random
 
 from duplex_vocab.core.records import Stream
-from duplex_vocab.report.render import write_pages
+from duplex_vocab.report.pages import write_pages
 from duplex_vocab.report.summary import load_report
 from support.toy import write_project, write_timings
 

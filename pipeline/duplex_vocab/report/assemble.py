@@ -1,72 +1,164 @@
-"""One language's figures in summary.json. See docs/formats.md."""
+"""The one assembler of a Summary, for `build`, `extend` and `adapt`.
+
+A summary is meant for sharing, so no name of a user's file or recording gets past this module.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from importlib.metadata import version
-from itertools import islice, pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
-import numpy as np
-
-from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective
-from duplex_vocab.measure.encoders import Encoder
+from duplex_vocab.core import stored
+from duplex_vocab.core.executor import Job, Runner
+from duplex_vocab.core.files import find_files
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.store import content_hash, file_sha256, read_json, write_json
+from duplex_vocab.core.tally import Tally, private, shareable
+from duplex_vocab.corpora.manifest import Source
+from duplex_vocab.corpora.read import read_text
+from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.estimate import shipped_fit
-from duplex_vocab.measure.placement import Moves, TokenizedWord, place, tokenize_runs
+from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.measure.prepared import Prepared
-from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.totals import count_totals
-from duplex_vocab.measure.word_table import ENDLESS, Array, Numbering, Split, Status, WordTable
-from duplex_vocab.report.measured import ONE_GROUP, measure_table
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.table_file import is_table_file, read_table_file
+from duplex_vocab.measure.word_table import WordTable
+from duplex_vocab.report.language_run import (
+    LanguageRun,
+    language_details,
+    language_figures,
+    tier_counts,
+    without_places,
+)
+from duplex_vocab.report.pages import write_report
 from duplex_vocab.report.summary import (
-    FORMAT_VERSION,
-    HISTOGRAM_BINS,
     IN_THE_CREDIT,
     NOT_STATED,
     STAND_IN_WARNING,
-    Batch,
-    Example,
+    AlignerUsed,
     LanguageDetails,
     LanguageFigures,
-    RunFacts,
+    SavedReport,
     SourceTerms,
     Summary,
-    Tiers,
-    VocabularyFacts,
 )
-from duplex_vocab.vocab.growth import Growth, reaches
+from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.text.scripts import letter_pattern
+from duplex_vocab.trainset.verdicts import TrainingFacts
+from duplex_vocab.vocab.growth import Growth, pieces_of
 from duplex_vocab.vocab.lattice import LatticeEncoder
 from duplex_vocab.vocab.method import GrowthSettings
-from duplex_vocab.vocab.screening import tokens_to_review
-from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.scores import live_scores, live_trie
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens
 
-# The one assembler of a summary, for `build` and `extend`.
-
-
-_RARE = 10
 _NONCOMMERCIAL = re.compile(r"\bNC\b|non.?commercial", re.IGNORECASE)
+_GROWN = ("word", "subword")
+_NOTABLE_CHANGE, _NOTABLE_UNKNOWN = 0.1, 0.001
 
 
-def grown_tokens(tokens: Iterable[Token]) -> list[Token]:
-    return [token for token in tokens if token.origin in ("word", "subword")]
+@dataclass(frozen=True)
+class BuildRecord:
+    """What a build or an extension was asked for, and has made so far."""
+
+    kind: Literal["build", "extend"]
+    name: str
+    # The config, as it may be shared.
+    settings: dict[str, Any]
+    rule: Rule
+    growth: GrowthSettings
+    sources: list[SourceTerms]
+    warnings: list[str]
+    # Each language's folder of words, and the languages that had too few.
+    prepared: Mapping[str, Path]
+    skipped: list[str]
+    # Each stage's folder, in order. They may end before the export.
+    stages: Mapping[str, Path]
+    # The speech model's tokenizer. A stand-in has none.
+    own_tokenizer: Path | None
+    aligner: AlignerUsed | None = None
+    references: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    # Of an extension: the words as its base spells them, and text whose tokens should not change.
+    normalized: Mapping[str, Path] = field(default_factory=dict)
+    check_text: Sequence[Path] = ()
+
+    @property
+    def latest_tokens(self) -> Path:
+        return [folder for stage, folder in self.stages.items() if stage != "export"][-1]
+
+    def facts(self, stage: str) -> dict[str, Any]:
+        return load_facts(self.stages[stage]) if stage in self.stages else {}
 
 
-def tier_counts(characters: int, grown: list[Token], stages: Iterable[str]) -> dict[str, Any]:
-    """Tokens by tier, and the share of tiers 2 and 3 that training uses under ten times."""
-    origins = Counter(token.origin for token in grown)
-    uses_are_known = grown and {"score", "export"} & set(stages)
-    rare = sum(token.uses < _RARE for token in grown)
-    return {
-        "tiers": Tiers(characters=characters, words=origins["word"], subwords=origins["subword"]),
-        "rare_token_share": rare / len(grown) if uses_are_known else None,
+def summarize(record: BuildRecord, runner: Runner) -> Summary:
+    return _summary(record, _measure(record, runner))
+
+
+def report_folder(record: BuildRecord, runner: Runner) -> Path:
+    """The whole report, in the store."""
+    measured = _measure(record, runner)
+    summary = _summary(record, measured)
+
+    def write(folder: Path) -> None:
+        details = {
+            code: LanguageDetails(**read_json(each / "details.json")) for code, each in measured.items()
+        }
+        write_report(SavedReport(folder, summary, details))
+
+    return Job("pages", [summary.as_json(), list(map(content_hash, measured.values()))], write).run(
+        runner.store
+    )
+
+
+def with_training(
+    summary: Summary, training: TrainingFacts, aligner: AlignerUsed | None, warnings: Iterable[str], name: str
+) -> Summary:
+    """An extension's summary as that of `adapt`. It may be `adapt`'s own, of an earlier run."""
+    proof = replace(training.proof, moves=without_places(training.proof.moves))
+    earlier = summary.warnings if summary.kind != "adapt" else []
+    changes = {
+        "kind": "adapt",
+        "name": name,
+        "training": replace(training, proof=proof),
+        "aligner": aligner,
+        "warnings": list(dict.fromkeys([*earlier, *shareable(warnings)])),
     }
+    return summary.model_copy(update=changes)
 
 
-def file_source(
+def corpus_terms(sources: Iterable[Source]) -> list[SourceTerms]:
+    """One entry for each corpus, role and licence, with the languages that it served."""
+    keys = ("name", "role", "licence", "credit", "url", "noncommercial", "reference", "written")
+    served: dict[tuple[Any, ...], set[str | None]] = {}
+    for source in sources:
+        terms = (*(getattr(source, key) for key in keys), source.origin.revision)
+        served.setdefault(terms, set()).add(source.language)
+    return [
+        SourceTerms(
+            **dict(zip((*keys, "revision"), terms, strict=True)), languages=sorted(filter(None, codes))
+        )
+        for terms, codes in served.items()
+    ]
+
+
+def file_terms(tokenizer: str, files: LanguageFiles) -> list[SourceTerms]:
+    """Of an extension's inputs. Word tables bring their own."""
+    sources = [
+        bare_terms("the extended tokenizer" if Path(tokenizer).exists() else tokenizer, "tokenizer", [])
+    ]
+    for role, paths in (("timings", files.timings), ("text", files.text)):
+        if not all(is_table_file(found.path) for found in find_files(paths)):
+            sources.append(bare_terms(f"the {role} given", role, [files.language.code]))
+    return sources
+
+
+def bare_terms(
     name: str, role: str, languages: list[str], licence: str = "", credit: str = ""
 ) -> SourceTerms:
-    """A source that no manifest describes."""
+    """Of a source that no manifest describes."""
     return SourceTerms(
         name=name,
         role=role,
@@ -81,282 +173,230 @@ def file_source(
     )
 
 
-def _with_tables(sources: list[SourceTerms], languages: Mapping[str, LanguageFigures]) -> list[SourceTerms]:
-    """Word tables bring their own terms, unless the manifests have stated them."""
+def _table_terms(record: BuildRecord, languages: Mapping[str, LanguageFigures]) -> list[SourceTerms]:
+    """What word tables say of themselves, where no manifest has said it."""
+    sources = []
     for code, figures in languages.items():
-        stated = {each.licence for each in sources if code in each.languages}
+        stated = {each.licence for each in record.sources if code in each.languages}
         for table in figures.tables:
-            if table.licence not in stated if table.licence else table.credit and NOT_STATED in stated:
-                role = next((each.role for each in sources if each.name == table.name), "word table")
-                sources = [each for each in sources if (each.name, each.languages) != (table.name, [code])]
-                sources.append(file_source(table.name, role, [code], table.licence, table.credit))
+            own = bare_terms(table.name, "word table", [code], table.licence, table.credit)
+            if record.kind == "extend":
+                is_new = True
+            elif table.licence:
+                is_new = table.licence not in stated
+            else:
+                is_new = bool(table.credit) and NOT_STATED in stated
+            if is_new and own not in sources:
+                sources.append(own)
     return sources
 
 
-def assemble(
-    run: RunFacts,
-    vocabulary: VocabularyFacts,
-    languages: dict[str, LanguageFigures],
-    characters: int,
-    grown: list[Token],
-) -> Summary:
-    """`characters` counts the standard characters that were added; `grown` are the words and subwords."""
-    settings = run.settings.as_json()
-    estimated = any(each.timing != "measured" for each in languages.values())
-    derived = {
-        "format_version": FORMAT_VERSION,
+def _summary(record: BuildRecord, measured: Mapping[str, Path]) -> Summary:
+    settings, tally = record.settings, Tally(warnings=list(record.warnings))
+    languages = {code: LanguageFigures(**read_json(each / "figures.json")) for code, each in measured.items()}
+    tokens, base, pruned = _tokens(record.latest_tokens), record.facts("base"), record.facts("prune")
+    layout = read_json(record.stages["export"] / "tokenizer_config.json") if "export" in record.stages else {}
+    content: dict[str, Any] = {
+        **stored.SUMMARY.stamp,
+        "kind": record.kind,
+        "name": record.name,
         "versions": {name: version(name) for name in ("duplex-vocab", "tokenizers", "sentencepiece")},
+        "settings": settings,
         **{key: settings.get(key) for key in ("method", "objective", "encoding", "frame_ms", "budget")},
-        "sources": _with_tables(run.sources, languages),
-        "stand_in_warning": STAND_IN_WARNING if vocabulary.stand_in else None,
-        "borrowed_from": shipped_fit().credit if estimated else None,
-        **tier_counts(characters, grown, vocabulary.sizes),
+        "sources": record.sources + _table_terms(record, languages),
+        "aligner": record.aligner,
+        "borrowed_from": None,
+        "stand_in": base["stand_in"],
+        "stand_in_warning": STAND_IN_WARNING if base["stand_in"] else None,
+        "size": len(tokens),
+        "size_asked": record.growth.size,
+        "size_curve": record.facts("grow").get("size_curve"),
+        "head_rows": layout.get("head_rows"),
+        "blocks": layout.get("blocks"),
+        "sizes": {stage: record.facts(stage)["size"] for stage in record.stages if stage != "export"},
+        "base": {key: value for key, value in base.items() if key not in ("stand_in", "size")},
+        "spelling_characters": sum(token.origin == "character" and not token.languages for token in tokens),
+        "token_penalty": record.facts("score").get("token_penalty"),
+        "pruning": {key: pruned[key] for key in ("removed", "kept_unused")} if pruned else None,
+        **tier_counts(record.facts("characters").get("standard", 0), _grown(tokens), record.stages),
+        "skipped_languages": record.skipped,
         "languages": languages,
     }
-    if vocabulary.size_curve and vocabulary.size < (vocabulary.size_asked or 0):
+    if layout:
+        content["sizes"]["export"] = len(tokens)
+    if any(each.timing != "measured" for each in languages.values()):
+        content["borrowed_from"] = shipped_fit().credit
+    if record.kind == "extend":
+        content["base"]["unknown_rate"] = _unknown_rate(languages, tally)
+        content["changed"] = {}
+        for code, folder in measured.items():
+            content["changed"] |= read_json(folder / "changed.json")
+            _warn_of_changes(record, code, content["changed"], tally)
+    _tokens.cache_clear()
+    summary = Summary.model_validate(content | {"warnings": shareable(tally.warnings)})
+    if summary.size_curve and summary.size < (summary.size_asked or 0):
         # The rest of the curve counts on tokens that proved too rare to keep, so no size would give it.
-        derived["size_curve"] = vocabulary.size_curve.up_to(vocabulary.size).as_json()
-    return Summary.model_validate(run.as_json() | vocabulary.as_json() | derived)
+        summary.size_curve = summary.size_curve.up_to(summary.size)
+    return summary
 
 
-# Why a language is over its target on `select`, and what would help.
-MISSES = {
-    "no_candidates": (
-        "Its training words gave no more tokens worth adding.",
-        "More spoken text or timings in this language.",
-    ),
-    "no_gain": (
-        "Further tokens from its training words did not lower the cut rate on select.",
-        "More spoken text or timings in this language: the words still cut are rare or unseen in training.",
-    ),
-    "budget": ("The budget was spent first.", "A larger budget, or more weight for this language."),
-    "size": ("Other tokens took the rows.", "A larger size, or more weight for this language."),
-    "target": (
-        "It reached the target with its fewest tokens, but not with the final scores and pruning.",
-        "More spoken text, a lower min_count, or a slightly lower target to leave room.",
-    ),
-}
-
-_MUCH_BARRED = (
-    "{}: {:.0%} of the training words are excluded, or look like masks or markup, and give no tokens. "
-    "If that is how the language is spelled, set `screen = false` under [tokens]."
-)
+def _measure(record: BuildRecord, runner: Runner) -> dict[str, Path]:
+    """Each language's folder of figures."""
+    shared = [
+        {stage: content_hash(folder) for stage, folder in record.stages.items()},
+        record.own_tokenizer and file_sha256(record.own_tokenizer),
+        [file_sha256(found.path) for found in find_files(record.check_text)],
+        [record.kind, record.rule.model_dump(), record.growth.model_dump(), shipped_fit().error_factors],
+    ]
+    jobs = []
+    for code, prepared in record.prepared.items():
+        references = {name: content_hash(each) for name, each in record.references.get(code, {}).items()}
+        causes = [shared, content_hash(prepared), references]
+        jobs.append(Job(f"measure-{code}", causes, partial(_measure_language, record, code)))
+    try:
+        return dict(zip(record.prepared, runner.run("report", jobs), strict=True))
+    finally:
+        _stage_encoder.cache_clear()
+        _own_encoder.cache_clear()
 
 
-@dataclass(frozen=True)
-class LanguageRun:
-    """What a build or an extension did for one language."""
-
-    prepared: Prepared
-    # The vocabulary after each stage so far, in order.
-    stages: Mapping[str, Encoder]
-    growth: Growth | None
-    # The standard characters that it lacked, and its words and subwords.
-    characters: int
-    grown: list[Token]
-    repair: Mapping[str, int] = field(default_factory=dict)
-    references: Mapping[str, WordTable] = field(default_factory=dict)
-    # Where the tokenizer rewrites text, stages before the export are measured on these words.
-    normalized: Prepared | None = None
-    # The speech model's own tokenizer, where the `base` stage has more.
-    own: Encoder | None = None
-
-    @property
-    def before(self) -> Encoder:
-        return self.own or self.stages["base"]
-
-
-def _rates(
-    table: WordTable, objective: Objective, rule: Rule, stages: Mapping[str, Encoder]
-) -> dict[str, Cuts]:
-    reserve = [*stages.values()][-1].reserve
-    counter = CutCounter(table, objective, rule.encoding, reserve)
-    return {stage: counter.count(encoder.token_starts(counter).tokens) for stage, encoder in stages.items()}
-
-
-def _widened(interval: list[float], factors: tuple[float, float]) -> list[float]:
-    return [interval[0] * min(factors[0], 1), min(1.0, interval[1] * max(factors[1], 1))]
-
-
-def _batches(growth: Growth) -> list[Batch]:
-    batches = []
-    for (start, _), (end, rate) in pairwise(growth.attempts[0].curve):
-        if end <= len(growth.additions):
-            rare_characters = start == 0 and all(len(piece) == 1 for piece, _ in growth.additions[:end])
-            tier = next(name for name, last in growth.tiers if last >= end)
-            batches.append(
-                Batch(kind="characters" if rare_characters else tier, tokens=end - start, rate=rate)
-            )
-    return batches
-
-
-def _moves(prepared: Prepared, encoder: Encoder, rule: Rule) -> dict[str, Moves]:
-    """Only if every held-out word has its onset, so that the costs are of the same words as the cuts."""
-    spoken = prepared.held_out
-    if spoken.onset_ms is None or spoken.count.sum() < prepared.table.part(Split.EVAL).count.sum():
-        return {}
-    # A split by stretches cuts streams short, so a word whose follower is elsewhere ends its stream.
-    ends = np.diff(spoken.onset_ms // rule.frame_ms, append=-1) != spoken.frames
-    whole = replace(
-        spoken,
-        status=np.where(ends, Status.LAST, spoken.status),
-        frames=np.where(ends, ENDLESS, spoken.frames),
+def _measure_language(record: BuildRecord, code: str, folder: Path) -> None:
+    growth = None
+    if "grow" in record.stages:
+        growth = Growth.model_validate(read_json(record.stages["grow"] / f"{code}.growth.json"))
+    used = [token for token in _tokens(record.latest_tokens) if code in token.languages]
+    references = record.references.get(code, {})
+    run = LanguageRun(
+        Prepared.load(record.prepared[code]),
+        _encoders(record, growth),
+        growth,
+        characters=record.facts("characters").get("by_language", {}).get(code, 0),
+        grown=_grown(used),
+        repair=record.facts("prune").get("repairs", {}).get(code, {}),
+        references={name: WordTable.load(path / "table.npz") for name, path in references.items()},
+        normalized=Prepared.load(record.normalized[code]) if code in record.normalized else None,
+        own=_own_encoder(record.own_tokenizer, record.stages["base"]),
     )
-    return count_totals(whole, encoder, "raw", rule.encoding, rule.frame_ms).moves
+    figures = language_figures(run, record.rule, record.growth)
+    rows = [token for token in used if token.origin in (*_GROWN, "donor")]
+    figures.own_rows = sum(len(token.languages) == 1 for token in rows)
+    figures.shared_rows = len(rows) - figures.own_rows
+    figures.weight = record.facts("grow").get("weights", {}).get(code)
+    write_json(folder / "figures.json", figures.as_json())
+    details = language_details(run, record.rule.encoding, record.growth.tokens.excludes)
+    write_json(folder / "details.json", details.as_json())
+    if record.kind == "extend":
+        write_json(folder / "changed.json", _changed_words(run, record.check_text))
 
 
-def language_figures(run: LanguageRun, rule: Rule, settings: GrowthSettings) -> LanguageFigures:
-    """The figures of the last stage, and the rates after each."""
-    prepared, stages, growth, normalized = run.prepared, run.stages, run.growth, run.normalized
-    language, raw = prepared.language, settings.objective == "raw"
-    held_out, select = prepared.table.part(Split.EVAL), prepared.table.part(Split.SELECT)
-    final = list(stages)[-1]
-
-    def rates(table: WordTable, split: Split, objective: Objective) -> dict[str, Cuts]:
-        found = _rates(table, objective, rule, stages)
-        if normalized:
-            lattices = {stage: each for stage, each in stages.items() if isinstance(each, LatticeEncoder)}
-            found |= _rates(normalized.table.part(split), objective, rule, lattices)
-        return found
-
-    by_stage = rates(held_out, Split.EVAL, "cut")
-    figures = measure_table(held_out, stages[final], rule)
-    raw_by_stage = rates(held_out, Split.EVAL, "raw")
-    select_by_stage = rates(select, Split.SELECT, settings.objective)
-    select_floor = CutCounter(select, settings.objective, rule.encoding).floor().rate
-    select_target = settings.targets.for_floor(language, select_floor)
-    on_target = reaches(select_by_stage[final], select_target)
-
-    training = prepared.training_words()
-    training_words = int(training.count.sum())
-    barred = int(training.count[settings.evidence(prepared).screen.barred_rows(training)].sum())
-
-    if prepared.timing == "borrowed":
-        factors = shipped_fit().error_factors
-        figures["method_error_factors"] = list(factors)
-        figures["sampling_interval"] = figures["interval"]
-        figures |= {key: _widened(figures[key], factors) for key in ("interval", "raw_interval")}
-    target = settings.targets.for_floor(language, figures["raw_floor" if raw else "floor"])
-    low, high = figures["raw_interval" if raw else "interval"]
-    kept = growth.attempts[0] if growth else None
-    reason, advice = MISSES[kept.stop] if kept and not on_target else (None, None)
-    figures |= {
-        "name": language.name,
-        "script": language.script,
-        "timing": prepared.timing,
-        "encoding": prepared.encoding(rule.encoding),
-        "split_by": prepared.split_by,
-        "target": target,
-        "on_target": on_target,
-        "eval_on_target": reaches((raw_by_stage if raw else by_stage)[final], target),
-        "straddles_target": low <= target < high,
-        "miss_reason": reason,
-        "miss_advice": advice,
-        "select": {
-            "words": select_by_stage[final].words,
-            "rate": select_by_stage[final].rate,
-            "floor": select_floor,
-            "target": select_target,
-            "stages": {stage: cuts.rate for stage, cuts in select_by_stage.items()},
-        },
-        "stages": {stage: cuts.rate for stage, cuts in by_stage.items()},
-        "raw_stages": {stage: cuts.rate for stage, cuts in raw_by_stage.items()},
-        "attempts": growth.attempts if growth else [],
-        "training_words": training_words,
-        "timed_words": prepared.table.total(Status.KEPT) if prepared.timing == "measured" else 0,
-        "dropped": prepared.dropped | ({"training_words_kept_out_of_tokens": barred} if barred else {}),
-        "warnings": [
-            *prepared.warnings,
-            *[_MUCH_BARRED.format(language.code, barred / training_words)] * (barred > training_words / 10),
-            *[ONE_GROUP] * (prepared.timing == "measured" and figures["groups"] == 1),
-        ],
-        **tier_counts(run.characters, run.grown, stages),
-        "repair": run.repair,
-        "references": {
-            name: measure_table(each, stages[final], rule) for name, each in run.references.items()
-        },
-        "tables": prepared.tables,
-        "before": measure_table(held_out, run.before, rule),
-        "moves": _moves(prepared, stages[final], rule),
-        "transcribed_words": prepared.transcribed_words,
-        "batches": _batches(growth) if growth and growth.tiers else [],
-    }
-    return LanguageFigures.model_validate(figures)
+@cache
+def _tokens(folder: Path) -> list[Token]:
+    return load_tokens(folder)
 
 
-# One language's illustrations in details.json. See docs/formats.md.
+def _grown(tokens: Iterable[Token]) -> list[Token]:
+    return [token for token in tokens if token.origin in _GROWN]
 
 
-_MOST_CUT, _EXAMPLES, _SHOWN_TOKENS = 15, 3, 100
+@cache
+def _stage_encoder(stage: str, folder: Path) -> Encoder:
+    if stage == "export":
+        return load_encoder(folder / "tokenizer.json")
+    tokens = load_tokens(folder)
+    return LatticeEncoder(live_trie(tokens), live_scores(tokens) if stage in ("score", "prune") else None)
 
 
-def _histogram(values: Array, weights: Array) -> list[int]:
-    """Counts for 0, 1, 2...; the last takes all that are larger."""
-    return np.bincount(np.minimum(values, HISTOGRAM_BINS - 1), weights, HISTOGRAM_BINS).astype(int).tolist()
+@cache
+def _own_encoder(model: Path | None, base: Path) -> Encoder:
+    """The speech model's tokenizer. A stand-in has no file and no scores."""
+    if model:
+        return load_encoder(model)
+    return LatticeEncoder(live_trie(token for token in load_tokens(base) if token.origin == "base"))
 
 
-def _most_cut(
-    counter: CutCounter, cut: dict[str, Array], by: str, encoders: dict[str, Encoder]
-) -> list[dict[str, Any]]:
-    numbering = Numbering()
-    form = numbering.numbers(counter.table.stripped_words)[counter.table.word]
-    forms, counts = list(numbering), np.bincount(form, counter.weight)
-    totals = {when: np.bincount(form, each) for when, each in cut.items()}
-    worst = [
-        index for index in np.argsort(-totals[by], kind="stable")[:_MOST_CUT].tolist() if totals[by][index]
-    ]
-    return [
-        {"word": forms[index], "count": int(counts[index])}
-        | {f"cut_{when}": int(total[index]) for when, total in totals.items()}
-        | {
-            f"tokens_{when}": list(map(encoder.piece, encoder.encode([forms[index]])[0].ids))
-            for when, encoder in encoders.items()
-        }
-        for index in worst
-    ]
-
-
-def _example(excerpt: list[Any], encoders: dict[str, Encoder], encoding: Encoding) -> Example:
-    # An excerpt that begins inside a run is given a word to follow, so that it shows no false space.
-    runs: list[list[str]] = [[excerpt[0][0]]] if excerpt[0][2] and encoding == "running" else []
-    lead_in = len(runs)
-    for word, _, joined in excerpt:
-        if joined and runs and encoding == "running":
-            runs[-1].append(word)
+def _encoders(record: BuildRecord, growth: Growth | None) -> dict[str, Encoder]:
+    """The vocabulary after each stage, and after each of the recipe's tiers."""
+    encoders: dict[str, Encoder] = {}
+    for stage, folder in record.stages.items():
+        if stage == "grow" and growth:
+            characters = encoders["characters"]
+            assert isinstance(characters, LatticeEncoder)
+            for tier, size in growth.tiers:
+                trie = characters.trie.copy()
+                trie.add(pieces_of(growth.additions[:size]))
+                encoders[tier] = LatticeEncoder(trie)
+        if stage == "base" and record.kind == "extend":
+            encoders[stage] = _own_encoder(record.own_tokenizer, folder)
         else:
-            runs.append([word])
-    onsets = np.cumsum([0, *(frames for _, frames, _ in excerpt)]).tolist()
-    example: dict[str, Any] = {
-        "words": [word for word, _, _ in excerpt],
-        "onsets": onsets[:-1],
-        "frames": onsets[-1],
-    }
-    for when, encoder in encoders.items():
-        ids = tokenize_runs(runs, encoder)[lead_in:]
-        words = list(map(TokenizedWord, example["words"], onsets, ids))
-        example[when] = {
-            "tokens": [list(map(encoder.piece, own)) for own in ids],
-            "survivors": place(words, frames=onsets[-1]).survivors,
-        }
-    return Example.model_validate(example)
+            encoders[stage] = _stage_encoder(stage, folder)
+    return encoders
 
 
-def language_details(run: LanguageRun, encoding: Encoding) -> LanguageDetails:
-    prepared, encoders = run.prepared, {"before": run.before, "after": [*run.stages.values()][-1]}
-    counter = CutCounter(prepared.table.part(Split.EVAL), "cut", encoding, encoders["after"].reserve)
-    tokens = {
-        when: counter.per_row(encoder.token_starts(counter).tokens) for when, encoder in encoders.items()
-    }
-    cut = {when: counter.cut_per_row(each) for when, each in tokens.items()}
-    examples = (_example(excerpt, encoders, encoding) for excerpt in prepared.excerpts)
-    # The first ones with a cut, mended or not: choosing by the result would flatter it.
-    examples_with_cuts = (example for example in examples if example.before.lost)
-    commonest = sorted(run.grown, key=lambda token: (-token.uses, token.piece))[:_SHOWN_TOKENS]
-    return LanguageDetails(
-        frames_available=_histogram(counter.table.frames, counter.weight),
-        tokens_needed={when: _histogram(each, counter.weight) for when, each in tokens.items()},
-        most_cut={when: _most_cut(counter, cut, when, encoders) for when in encoders},
-        examples=list(islice(examples_with_cuts, _EXAMPLES)),
-        added=[{"token": token.piece, "origin": token.origin, "count": token.uses} for token in commonest],
-        review=tokens_to_review(run.grown, prepared.training_words()),
-    )
+@cache
+def _shipped_counts(path: Path) -> Counter[str]:
+    return read_table_file(path, Rule(), Tally()).table.word_counts()
+
+
+def _changed_words(run: LanguageRun, check_text: Sequence[Path]) -> dict[str, Any]:
+    """How many words take other tokens: of the language, of the user's text, and of the shipped tables."""
+    prepared, after = run.prepared, [*run.stages.values()][-1]
+    counts = {prepared.language.code: prepared.table.word_counts() + prepared.text.word_counts()}
+    for number, path in enumerate(check_text, 1):
+        own = counts[_check_text_name(number)] = Counter()
+        for line in read_text([path]):
+            for word in line.text.split():
+                own[word] += line.count
+    for path in sorted(shipped_path("data_manifests", "tables").glob("*.words.tsv.xz")):
+        code = path.name.partition(".")[0]
+        if code != prepared.language.code:
+            counts.setdefault(code, Counter()).update(_shipped_counts(path))
+    changes = {}
+    for name, own in counts.items():
+        if words := list(own):
+            pairs = zip(words, run.before.ids(words), after.ids(words), strict=True)
+            changed = sum(own[word] for word, old, new in pairs if old != new)
+            changes[name] = {"words": own.total(), "changed": changed, "changed_share": changed / own.total()}
+    return changes
+
+
+def _check_text_name(number: int) -> str:
+    return f"check text {number}"
+
+
+def _warn_of_changes(record: BuildRecord, code: str, changed: Mapping[str, Any], tally: Tally) -> None:
+    files = {_check_text_name(number): path for number, path in enumerate(record.check_text, 1)}
+    others = [name for name in changed if name != code]
+    for name in others:
+        if (share := changed[name]["changed_share"]) > _NOTABLE_CHANGE:
+            which = f"{name}, {private(files[name].name)}" if name in files else name
+            tally.warn(
+                f"{share:.0%} of the words of other text ({which}) now take other tokens. "
+                "If the model is to keep that language, train on some of it too."
+            )
+    # Only text in the new language's script can change, so a check on other scripts shows nothing.
+    language = resolve_language(code)
+    if files or any(resolve_language(each).unicode_scripts[0] in language.unicode_scripts for each in others):
+        return
+    letter = letter_pattern(language.unicode_scripts)
+    if any(len(token.piece) > 2 and letter.search(token.piece) for token in _tokens(record.stages["base"])):
+        tally.warn(
+            f"No text in the script of {language.name} was checked for changes. "
+            "If the base serves another language in it, give that language's text as --check-text."
+        )
+
+
+def _unknown_rate(languages: Mapping[str, LanguageFigures], tally: Tally) -> float | None:
+    """Of the tokens of an extension's base, on its one language."""
+    unknown = max((each.before.unknown_rate or 0 for each in languages.values() if each.before), default=None)
+    if unknown and unknown > _NOTABLE_UNKNOWN:
+        tally.warn(
+            f"The base's cut rate reads too low, so “Before” understates the loss: {unknown:.1%} of the old "
+            "tokenizer's tokens stand for characters that it cannot spell, and count as fitting."
+        )
+    return unknown
+
+
+def assemble(*facts: Any) -> Summary:
+    from duplex_vocab.report import extension
+
+    return extension.assemble(*facts)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from duplex_vocab.report.document import rate, shown
+from duplex_vocab.report.findings import PARAMETERS_A_TOKEN, Loss, MeanCurve
+from duplex_vocab.report.formatting import rate, visible
+from duplex_vocab.report.summary import LanguageDetails, LanguageFigures, Summary
 
 BLUE, ORANGE, GREY, GREEN, PURPLE = "#1b66b1", "#c85a00", "#9aa4b0", "#1a7f4b", "#8250a8"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 310, 52, 414, 44, 252
@@ -15,6 +16,7 @@ _RATE_TICKS = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 _SPARSE_RATE_TICKS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 _COUNT_TICKS = (0, *(step * 10**power for power in range(1, 8) for step in (1, 3)))
 _KEY_LETTER_WIDTH = 6.3
+_SKETCH_WIDTH = 50
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class _Chart:
         if self._key_end + (len(text) + 2) * _KEY_LETTER_WIDTH > _WIDTH:
             self._key_end, self._key_line = 8, self._key_line + 15
         place = f'x="{self._key_end:.0f}" y="{self._key_line}" text-anchor="start"'
-        self.marks.append(f'<text {place}><tspan fill="{colour}">{sign}</tspan> {escape(shown(text))}</text>')
+        self.marks.append(
+            f'<text {place}><tspan fill="{colour}">{sign}</tspan> {escape(visible(text))}</text>'
+        )
         self._key_end += (len(text) + 4) * _KEY_LETTER_WIDTH
 
     def svg(self) -> Markup:
@@ -96,14 +100,14 @@ class _Chart:
         )
 
 
-def curve_chart(
-    curves: Mapping[str, Sequence[Sequence[float]]], target: float, floor: float, rate_name: str
-) -> Markup:
+def growth_chart(figures: LanguageFigures, objective: str) -> Markup:
     """Each attempt's rate against the tokens that it had added."""
+    curves = {attempt.name: attempt.curve for attempt in figures.attempts if attempt.curve}
+    target, floor = figures.select.target, figures.select.floor
     sizes, rates = zip(*(point for curve in curves.values() for point in curve), strict=True)
     ticks = _covering(_COUNT_TICKS, [0, *sizes])
     across = _Axis("tokens added", ticks, "{:,}".format, lambda size: math.asinh(size / 10))
-    chart = _Chart(across, _rate_axis(rate_name, [*rates, target, floor]))
+    chart = _Chart(across, _rate_axis(f"{objective} rate on select", [*rates, target, floor]))
     for (name, curve), colour in zip(curves.items(), (BLUE, ORANGE, PURPLE) * len(curves), strict=False):
         chart.line(((size, value) for size, value in curve), colour)
         size, value = curve[-1]
@@ -113,34 +117,28 @@ def curve_chart(
         chart.key(name, colour, "●")
     for name, level, colour in (("target", target, GREEN), ("floor", floor, GREY)):
         chart.line([(0, level), (ticks[-1], level)], colour, dashed=True)
-        chart.key(f"{name} {rate(level)}", colour, "╍")
+        chart.key(f"select's {name} {rate(level)}", colour, "╍")
     return chart.svg()
 
 
-def size_chart(
-    sizes: Sequence[int],
-    curves: Mapping[str, Sequence[float]],
-    floor: float,
-    built: int,
-    rate_name: str,
-    cost: int,
-) -> Markup:
-    """Rates against the whole size, and under each size its parameters. `floor` is the first curve's."""
+def size_chart(curves: Sequence[MeanCurve], summary: Summary) -> Markup:
+    """Rates against the whole size, and under each size its parameters. The floor is the first curve's."""
+    sizes, floor, built = list(curves[0].rates), curves[0].floor, summary.size
     low, high = min(*sizes, built), max(*sizes, built)
     step = next(
         each * 10**power for power in range(9) for each in (1, 2, 5) if each * 10**power * 4 >= high - low
     )
     ticks = range(low // step * step, high + step, step)
-    rates = [floor, *(value for curve in curves.values() for value in curve)]
+    rates = [floor, *(value for curve in curves for value in curve.rates.values())]
     across = _Axis(
         "tokens, and the parameters that they cost",
         ticks,
-        lambda size: f"{size:,} {size * cost / 1e6:,.0f}\xa0M",
+        lambda size: f"{size:,} {size * PARAMETERS_A_TOKEN / 1e6:,.0f}\xa0M",
     )
-    chart = _Chart(across, _rate_axis(rate_name, rates))
-    for (name, curve), colour in zip(curves.items(), (BLUE, ORANGE, PURPLE), strict=False):
-        chart.line(zip(sizes, curve, strict=True), colour)
-        chart.key(name, colour, "━")
+    chart = _Chart(across, _rate_axis("raw rate" if summary.raw else "words cut", rates))
+    for curve, colour in zip(curves, (BLUE, ORANGE, PURPLE), strict=False):
+        chart.line(curve.rates.items(), colour)
+        chart.key(curve.name, colour, "━")
     chart.line([(ticks[0], floor), (ticks[-1], floor)], BLUE, dashed=True)
     chart.key("floor", BLUE, "╍")
     chart.line([(built, chart.up.ticks[0]), (built, chart.up.ticks[-1])], GREEN, dashed=True)
@@ -148,16 +146,22 @@ def size_chart(
     return chart.svg()
 
 
-def histogram_chart(frames: Sequence[int], before: Sequence[int], after: Sequence[int]) -> Markup:
+def histogram_chart(details: LanguageDetails) -> Markup:
     """The share of words with each number of frames, and with each number of tokens."""
+    frames, before, after = (
+        details.frames_available,
+        details.tokens_needed["before"],
+        details.tokens_needed["after"],
+    )
     total, last = sum(frames) or 1, len(frames) - 1
     highest = max(*frames, *before, *after) / total
     step = 0.2 if highest > 0.5 else 0.1
     heights = [round(step * index, 1) for index in range(max(math.ceil(highest / step), 1) + 1)]
+    labels: dict[float, str] = {number: str(number) for number in range(last)} | {last: f"{last}+"}
     across = _Axis(
         "frames or tokens a word",
         [-0.5, *range(last + 1), last + 0.5],
-        lambda tick: "" if tick % 1 else f"{tick}{'+' * (tick == last)}",
+        lambda tick: labels.get(tick, ""),
     )
     chart = _Chart(across, _Axis("share of words", heights, _tick_percent))
     bars = "".join(
@@ -176,29 +180,49 @@ def histogram_chart(frames: Sequence[int], before: Sequence[int], after: Sequenc
     return chart.svg()
 
 
-class Point(NamedTuple):
-    name: str
-    before: float
-    after: float
-    measured: bool
-
-
-def change_chart(points: Sequence[Point]) -> Markup:
+def change_chart(summary: Summary) -> Markup:
     """Each language's cut rate after, against its rate before."""
-    values = [value for point in points for value in (point.before, point.after)]
+    points = sorted(
+        (each.timing == "measured", each.name, before, each.cut_rate)
+        for each in summary.languages.values()
+        if (before := each.rate_before(raw=False)) is not None and each.cut_rate is not None
+    )
+    if not points:
+        return Markup()
+    values = [value for _, _, before, after in points for value in (before, after)]
     chart = _Chart(
         *(_rate_axis(f"cut rate {when}", values, _SPARSE_RATE_TICKS) for when in ("before", "after"))
     )
     chart.line([(tick, tick) for tick in chart.up.ticks], GREY, dashed=True)
-    for point in sorted(points, key=lambda each: each.measured):
-        paint = f'fill="{BLUE}" stroke="#fff"' if point.measured else f'fill-opacity="0" stroke="{ORANGE}"'
-        tip = escape(f"{shown(point.name)}: {rate(point.before)} to {rate(point.after)}")
+    for measured, name, before, after in points:
+        paint = (
+            f'r="4" fill="{BLUE}" stroke="#fff"' if measured else f'r="3" fill-opacity="0" stroke="{ORANGE}"'
+        )
+        tip = escape(f"{visible(name)}: {rate(before)} to {rate(after)}")
         chart.marks.append(
-            f'<circle cx="{chart.x(point.before):g}" cy="{chart.y(point.after):g}" r="{3 + point.measured}" '
-            f"{paint}><title>{tip}</title></circle>"
+            f'<circle cx="{chart.x(before):g}" cy="{chart.y(after):g}" {paint}><title>{tip}</title></circle>'
         )
     for measured, name, colour, sign in ((True, "measured", BLUE, "●"), (False, "estimated", ORANGE, "○")):
-        if any(point.measured == measured for point in points):
+        if any(point[0] == measured for point in points):
             chart.key(f"{name} timings", colour, sign)
     chart.key("no change", GREY, "╍")
     return chart.svg()
+
+
+def highest(losses: Mapping[str, Loss]) -> float:
+    """The rate of the longest bar, so that all bars have one scale."""
+    return max(max(loss.before or 0, loss.now) for loss in losses.values()) or 1
+
+
+def loss_sketch(losses: Mapping[str, Loss]) -> str:
+    """The bars of the words cut before and now, in plain text."""
+    lines = []
+    for name, loss in losses.items():
+        lines.append(visible(name))
+        for when, share in (("Before", loss.before), ("Now", loss.now)):
+            bar = "#" * round(_SKETCH_WIDTH * (share or 0) / highest(losses))
+            lines.append(f"  {when:6} {rate(share):>7} {bar or '.'}")
+        lines.append(
+            f"{'':17}of it, more tokens could fix {rate(loss.fixable)} and only fit {rate(loss.only_fit)}"
+        )
+    return "\n".join(lines)

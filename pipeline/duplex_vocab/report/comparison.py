@@ -10,19 +10,16 @@ from duplex_vocab.core.files import Paths, as_paths
 from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora.read import ReadOptions
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.language_data import collect_files, frame_ms_of_tables
 from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.splitting import collect_files
-from duplex_vocab.measure.table_file import is_table_file
-from duplex_vocab.report.console import table_lines
-from duplex_vocab.report.document import Column, cell_text, shown
+from duplex_vocab.report.formatting import Column, formatted, table_lines, visible
 from duplex_vocab.report.grid import AnyTokenizer
 from duplex_vocab.report.measured import measure_collected
-from duplex_vocab.report.wording import RATE_COLUMNS
+from duplex_vocab.report.tables import RATE_COLUMNS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
 SWEEP_MS = (40, 80, 160)
 _COLUMNS = (
     Column("size", "size", "count"),
@@ -61,8 +58,8 @@ class Comparison:
                 [
                     f"{each['frame_ms']} ms",
                     label(each),
-                    *(cell_text(each[column.key], column.kind) for column in _COLUMNS),
-                    cell_text(each["floor"], "rate"),
+                    *(formatted(each[column.key], column.kind) for column in _COLUMNS),
+                    formatted(each["floor"], "rate"),
                 ]
                 for each in results
             ]
@@ -86,7 +83,8 @@ class Comparison:
 
 
 def label(result: Result) -> str:
-    return shown(result["tokenizer"]) + " (stand-in)" * result["stand_in"]
+    name = visible(result["tokenizer"])
+    return f"{name} (stand-in)" if result["stand_in"] else name
 
 
 def _labelled(results: list[Result]) -> dict[str, list[Result]]:
@@ -113,9 +111,9 @@ def compare(
     encoding: str | None,
     loss_limit: float | None,
 ) -> Comparison:
-    if not frame_ms and any(map(is_table_file, paths)):
+    if not frame_ms and (stated := frame_ms_of_tables(paths)):
         log.warning("A word table holds one frame length, so there is no sweep.")
-        frame_ms = [Rule.of().frame_ms]
+        frame_ms = [stated]
     lengths = sorted(set(frame_ms or SWEEP_MS))
     rules = [Rule.of(frame_ms=length, encoding=encoding, loss_limit=loss_limit) for length in lengths]
     encoders = _encoders(tokenizers)

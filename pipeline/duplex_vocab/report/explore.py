@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duplex_vocab.core.errors import InputError, require_extra
-from duplex_vocab.report.as_csv import table_records
-from duplex_vocab.report.as_html import render
-from duplex_vocab.report.as_markdown import blocks_markdown
-from duplex_vocab.report.render import banner, report_pages
+from duplex_vocab.report.pages import as_html, render, report_pages, table_records, terminal_text
 from duplex_vocab.report.summary import load_report
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.tokenizer_files import unescape
@@ -20,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class _Shown:
+class _Section:
     html: str
     text: str
 
@@ -59,13 +56,12 @@ class Report:
     def show(self, section: str, language: str | None = None) -> object:
         """One section of the overview, or of a language's page, as a notebook displays it."""
         page = self._pages[self._code(language)]
-        sections = {each.key: each for each in page.sections}
+        sections = page.sections("style.html")
         _check(section, sections, "section")
-        chosen = sections[section]
-        return _Shown(
-            render("section.html", page=page, section=chosen, banner=banner(self._saved.summary)),
-            blocks_markdown(chosen.blocks, False),
-        )
+        title, body = sections[section]
+        html = render("notebook.html", page=page, title=title, body=as_html(body))
+        _, text = page.sections("style.md").get(section, (title, title))
+        return _Section(html, terminal_text(text))
 
     def table(self, name: str, language: str | None = None) -> "DataFrame":
         """The table that the report saves as tables/<name>.csv, or one language's rows of it."""
@@ -87,5 +83,5 @@ class Report:
 
 
 def read_report(folder: str | Path) -> Report:
-    """Open what `build` or `extend` wrote."""
+    """Open what `build`, `extend` or `adapt` wrote."""
     return Report(Path(folder))

@@ -3,31 +3,33 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.process import shipped_path
 from duplex_vocab.core.store import file_sha256
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.read import read_text
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.table_file import read_table_file
-from duplex_vocab.report.assemble import (
-    LanguageRun,
-    assemble,
-    file_source,
-    grown_tokens,
-    language_details,
-    language_figures,
-)
+from duplex_vocab.report.assemble import _grown as grown_tokens
+from duplex_vocab.report.assemble import bare_terms as file_source
+from duplex_vocab.report.language_run import LanguageRun, language_details, language_figures, tier_counts
 from duplex_vocab.report.summary import (
+    NOT_STATED,
+    STAND_IN_WARNING,
     BaseFacts,
     LanguageDetails,
+    LanguageFigures,
     PruningFacts,
     RunFacts,
+    SourceTerms,
     Summary,
     VocabularyFacts,
 )
@@ -189,4 +191,42 @@ def summarize_extension(
         size_curve=extension.size_curve,
     )
     summary = assemble(run, facts, {code: figures}, characters, grown)
-    return summary, {code: language_details(language, rule.encoding)}
+    return summary, {code: language_details(language, rule.encoding, settings.tokens.excludes)}
+
+
+def _with_tables(sources: list[SourceTerms], languages: Mapping[str, LanguageFigures]) -> list[SourceTerms]:
+    """Word tables bring their own terms, unless the manifests have stated them."""
+    for code, figures in languages.items():
+        stated = {each.licence for each in sources if code in each.languages}
+        for table in figures.tables:
+            if table.licence not in stated if table.licence else table.credit and NOT_STATED in stated:
+                role = next((each.role for each in sources if each.name == table.name), "word table")
+                sources = [each for each in sources if (each.name, each.languages) != (table.name, [code])]
+                sources.append(file_source(table.name, role, [code], table.licence, table.credit))
+    return sources
+
+
+def assemble(
+    run: RunFacts,
+    vocabulary: VocabularyFacts,
+    languages: dict[str, LanguageFigures],
+    characters: int,
+    grown: list[Token],
+) -> Summary:
+    """`characters` counts the standard characters that were added; `grown` are the words and subwords."""
+    settings = run.settings.as_json()
+    estimated = any(each.timing != "measured" for each in languages.values())
+    derived = {
+        **stored.SUMMARY.stamp,
+        "versions": {name: version(name) for name in ("duplex-vocab", "tokenizers", "sentencepiece")},
+        **{key: settings.get(key) for key in ("method", "objective", "encoding", "frame_ms", "budget")},
+        "sources": _with_tables(run.sources, languages),
+        "stand_in_warning": STAND_IN_WARNING if vocabulary.stand_in else None,
+        "borrowed_from": shipped_fit().credit if estimated else None,
+        **tier_counts(characters, grown, vocabulary.sizes),
+        "languages": languages,
+    }
+    if vocabulary.size_curve and vocabulary.size < (vocabulary.size_asked or 0):
+        # The rest of the curve counts on tokens that proved too rare to keep, so no size would give it.
+        derived["size_curve"] = vocabulary.size_curve.up_to(vocabulary.size).as_json()
+    return Summary.model_validate(run.as_json() | vocabulary.as_json() | derived)

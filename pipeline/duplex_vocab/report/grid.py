@@ -14,6 +14,7 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.placement import EPAD, Mode, TextStream, text_stream
 from duplex_vocab.measure.rule import Encoding
+from duplex_vocab.report.formatting import visible
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,15 +40,14 @@ class Row(NamedTuple):
     summary: str
 
 
-def visible(text: str) -> str:
-    """The text without anything that a terminal would act on or leave unseen."""
-    shown = "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
-    return "◌" + shown if shown and unicodedata.category(shown[0]).startswith("M") else shown
+def _visible(text: str) -> str:
+    """In a grid, even a joiner would put the columns out of line."""
+    return visible(text, joiners="")
 
 
 def _padded(text: str, width: int) -> str:
     # A left-to-right mark keeps neighbouring Arabic or Hebrew cells from changing places.
-    mark = "\u200e" * any(unicodedata.bidirectional(each) in ("R", "AL", "AN") for each in text)
+    mark = "\u200e" if any(unicodedata.bidirectional(each) in ("R", "AL", "AN") for each in text) else ""
     return text + mark + " " * (width - wcswidth(text))
 
 
@@ -124,13 +124,13 @@ def _row(name: str, encoder: Encoder, placed: TextStream, window: range, frame_m
             kind: Literal["cut", "late", "whole"] = (
                 "cut" if owner in cut else "late" if owner in delays else "whole"
             )
-            cells.append(Cell(visible(encoder.piece(placed.ids[at])), kind))
+            cells.append(Cell(_visible(encoder.piece(placed.ids[at])), kind))
     inside = [index for index, word in enumerate(placed.words) if word.frame in window]
     lost: list[list[str]] = [[] for _ in window]
     for index in inside:
         word, written = placed.words[index], placed.survivors[index]
         for frame, id_ in enumerate(word.ids[written:], word.frame + written):
-            lost[min(frame, window[-1]) - window.start].append(visible(encoder.piece(id_)))
+            lost[min(frame, window[-1]) - window.start].append(_visible(encoder.piece(id_)))
     summary = f"{len(cut.intersection(inside))} of {len(inside)} words cut, {sum(map(len, lost))} tokens lost"
     for way, sign in (("early", -1), ("late", 1)):
         if moved := [abs(delays[index]) for index in inside if delays.get(index, 0) * sign > 0]:
@@ -141,7 +141,7 @@ def _row(name: str, encoder: Encoder, placed: TextStream, window: range, frame_m
 
 
 def _label(name: str) -> str:
-    name = visible(name.removesuffix("/tokenizer.json").rstrip("/").removesuffix("/tokenizer"))
+    name = _visible(name.removesuffix("/tokenizer.json").rstrip("/").removesuffix("/tokenizer"))
     return name if len(name) <= _LABEL_CHARACTERS else "..." + name[3 - _LABEL_CHARACTERS :]
 
 
@@ -166,7 +166,7 @@ def frame_grid(
     encoders = [each if isinstance(each, Encoder) else load_encoder(each) for each in chosen]
     if not encoders:
         raise InputError("There is no tokenizer to show", "Name at least one.")
-    names = map(visible, given) if isinstance(given, Mapping) else (_label(each.name) for each in encoders)
+    names = map(_visible, given) if isinstance(given, Mapping) else (_label(each.name) for each in encoders)
     placings = [
         text_stream(stream, each, mode=mode, encoding=encoding, frame_ms=frame_ms, trim=True)
         for each in encoders
@@ -183,10 +183,10 @@ def frame_grid(
     spoken: list[list[str]] = [[] for _ in window]
     for word in words:
         if word.frame in window:
-            spoken[word.frame - window.start].append(visible(word.text))
+            spoken[word.frame - window.start].append(_visible(word.text))
     speaker = "" if stream.speaker is None else f", speaker {stream.speaker}"
     return Grid(
-        visible(f"{stream.recording}{speaker} ({mode} mode)"),
+        _visible(f"{stream.recording}{speaker} ({mode} mode)"),
         frame_ms,
         window.start,
         [" ".join(texts) for texts in spoken],

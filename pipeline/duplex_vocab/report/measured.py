@@ -1,28 +1,27 @@
-"""The figures of `measure --json`."""
+"""The figures of one tokenizer on some timings: what `measure` prints, and `--json` gives."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.files import Paths, as_paths
-from duplex_vocab.core.records import Stream
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.tally import drop_phrases
 from duplex_vocab.corpora.read import ReadOptions
 from duplex_vocab.measure.cuts import Objective, interval
 from duplex_vocab.measure.encoders import Encoder, load_encoder
-from duplex_vocab.measure.frames import filtered_words
-from duplex_vocab.measure.language_data import LanguageData
+from duplex_vocab.measure.language_data import Collected, collect_files
 from duplex_vocab.measure.placement import Moves
-from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.splitting import Collected, collect, collect_files
+from duplex_vocab.measure.rule import Encoding, Rule, filtered_words
 from duplex_vocab.measure.totals import Totals, add_up, count_totals
 from duplex_vocab.measure.word_table import WordTable
+from duplex_vocab.report.formatting import formatted, rate, table_lines
+from duplex_vocab.report.summary import STAND_IN_WARNING
 
-FORMAT_VERSION = 1
 ONE_GROUP = (
     "The interval rests on one recording, so it is only binomial: other recordings may lie far outside it."
 )
@@ -56,11 +55,11 @@ def _figures(counted: _Counted, rule: Rule, has_runs: bool) -> dict[str, Any]:
     sums = raw.sums
     figures = {
         "words": filtered.words,
-        **_rate(filtered),
+        **_rates(filtered),
         "groups": int(np.count_nonzero(filtered.words_by_group)),
         "floor": _share(filtered.sums["floor"], filtered.words),
         "raw_words": raw.words,
-        **{f"raw_{key}": value for key, value in _rate(raw).items()},
+        **{f"raw_{key}": value for key, value in _rates(raw).items()},
         "raw_floor": _share(sums["floor"], raw.words),
         "left_out_share": _share(raw.words - filtered.words, raw.words),
         "tokens": sums["tokens"],
@@ -75,7 +74,7 @@ def _figures(counted: _Counted, rule: Rule, has_runs: bool) -> dict[str, Any]:
     if has_runs:
         figures["encodings"] = {
             encoding: {
-                **_rate(counted[encoding, "cut"]),
+                **_rates(counted[encoding, "cut"]),
                 "raw_cut": counted[encoding, "raw"].cut,
                 "raw_cut_rate": _share(counted[encoding, "raw"].cut, raw.words),
             }
@@ -96,7 +95,7 @@ def _cost(moves: Moves, adjective: str, noun: str) -> dict[str, Any]:
     }
 
 
-def _rate(totals: Totals) -> dict[str, Any]:
+def _rates(totals: Totals) -> dict[str, Any]:
     return {
         "cut": totals.cut,
         "cut_rate": _share(totals.cut, totals.words),
@@ -115,7 +114,7 @@ def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
     for table in tables.values():
         dropped.update(filtered_words(table))
     figures = {
-        "format_version": FORMAT_VERSION,
+        **stored.MEASUREMENT.stamp,
         "tokenizer": encoder.name,
         "size": encoder.size,
         "stand_in": encoder.stand_in,
@@ -138,12 +137,6 @@ def measure_collected(collected: Collected, encoder: Encoder) -> dict[str, Any]:
     return figures
 
 
-def measure_streams(
-    streams: Iterable[Stream], encoder: Encoder, rule: Rule | None = None, tally: Tally | None = None
-) -> dict[str, Any]:
-    return measure_collected(collect(LanguageData(streams), rule or Rule(), tally or Tally()), encoder)
-
-
 def measure_timings(
     timings: Paths,
     tokenizer: str | Path,
@@ -158,3 +151,53 @@ def measure_timings(
     encoder = load_encoder(tokenizer)
     options = ReadOptions(language=language, reserve=encoder.reserve)
     return measure_collected(collect_files(as_paths(timings), options, rule), encoder)
+
+
+def _rate_row(label: str, figures: dict[str, Any]) -> list[str]:
+    counts = [f"{figures[key]:,}" for key in ("words", "cut", "raw_words", "raw_cut")]
+    rates = [rate(figures[key]) for key in ("raw_cut_rate", "left_out_share", "byte_fragment_rate")]
+    measured = [
+        rate(figures["cut_rate"]),
+        formatted(figures["interval"], "interval").replace("–", "-"),
+        rate(figures["floor"]),
+    ]
+    return [label, *counts[:2], *measured, *counts[2:], *rates]
+
+
+def measure_lines(figures: dict[str, Any]) -> Iterator[str]:
+    yield f"{figures['tokenizer']} ({figures['size']:,} tokens), frames of {figures['frame_ms']} ms\n"
+    header = (
+        "language,words,cut,cut rate,95% interval,floor,raw words,raw cut,raw rate,left out,byte fragments"
+    )
+    rows = [header.split(","), *(_rate_row(*each) for each in figures.get("by_language", {}).items())]
+    rows.append(_rate_row("all" if "by_language" in figures else figures["languages"][0], figures))
+    yield from table_lines(rows, right=range(1, len(rows[0])))
+    yield ""
+    for encoding, rates in figures.get("encodings", {}).items():
+        note = " (shown above)" if encoding == figures["encoding"] else ""
+        cut, raw = rate(rates["cut_rate"]), rate(rates["raw_cut_rate"])
+        yield f"Encoding {encoding}: cut rate {cut}, raw {raw}{note}."
+    lost, share = figures["overwrite"]["tokens_lost"], figures["overwrite"]["tokens_lost_rate"]
+    yield f"A trainer that overwrites loses {lost:,} tokens ({rate(share)})."
+    if (shift := figures.get("shift")) and shift["late_rate"] is not None:
+        yield (
+            f"One that shifts loses none, and {shift['late_words']:,} words "
+            f"({rate(shift['late_rate'])}) come late: {shift['mean_delay_ms']:.1f} ms on average "
+            f"over all words, {shift['max_delay_ms']:,} ms at most."
+        )
+        fit = figures["fit"]
+        yield (
+            f"Fitting loses none, and moves {fit['moved_words']:,} words ({rate(fit['moved_rate'])}): "
+            f"{fit['mean_move_ms']:.1f} ms on average, {fit['max_move_ms']:,} ms at most. "
+            f"It moves {fit['over_a_frame']:,} by over a frame, and shifting {shift['over_a_frame']:,}."
+        )
+    if figures["zero_length_words"] or figures["bare_punctuation"]:
+        yield (
+            f"Kyutai's trainer would also drop {figures['zero_length_words']:,} words of no length, "
+            f"and keep {figures['bare_punctuation']:,} entries of bare punctuation."
+        )
+    if unknown := figures["unknown_rate"]:
+        yield f"{rate(unknown)} of the tokens are the unknown token, which fits but loses the word."
+    yield f"Not in the cut rate: {', '.join(drop_phrases(figures['dropped'])) or 'nothing'}."
+    if figures["stand_in"]:
+        yield STAND_IN_WARNING

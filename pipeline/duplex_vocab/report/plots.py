@@ -1,7 +1,7 @@
-"""A comparison as a figure: a row of panels for each language."""
+"""The matplotlib figures of `compare` and `show`. Import it late: matplotlib loads slowly."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib import font_manager, pyplot
 from matplotlib.axes import Axes
@@ -12,13 +12,23 @@ from matplotlib.ticker import FuncFormatter
 from wcwidth import wcswidth
 
 from duplex_vocab.core.tally import log
-from duplex_vocab.report.document import rate
+from duplex_vocab.report.formatting import rate
+from duplex_vocab.report.grid import Grid
 
 Result = dict[str, Any]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.3g}%")
 _USUAL_MS = 80
+_FILLS = {"pad": "#f4f4f4", "whole": "#cfe3f5", "cut": "#fbd9b5", "late": "#e3d7f4", "lost": "#f2a0a0"}
+_MEANINGS = {
+    "pad": "PAD (·) or EPAD (^)",
+    "whole": "token",
+    "cut": "token of a cut word",
+    "late": "token of a moved word",
+    "lost": "token cut off",
+}
+_COLUMN_INCHES, _ROW_INCHES = 0.34, 0.75
 
 
 def _known(value: float | None) -> float:
@@ -36,7 +46,7 @@ def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
         if each["words"]:
             axes.plot([low, high], [index, index], color="#222222", linewidth=1)
         axes.plot(raw, index, "D", markerfacecolor="white", markeredgecolor="#222222", markersize=5)
-        unknown = f"\n{rate(each['unknown_rate'])} unknown tokens" * bool(each["unknown_rate"])
+        unknown = f"\n{rate(each['unknown_rate'])} unknown tokens" if each["unknown_rate"] else ""
         end = max(raw, high if each["words"] else 0)
         axes.annotate(
             f"cut {rate(each['cut_rate'])}, raw {rate(each['raw_cut_rate'])}{unknown}",
@@ -104,24 +114,6 @@ def plot_comparison(languages: Mapping[str, Mapping[str, list[Result]]]) -> Figu
     return figure
 
 
-# The frame grid as a figure.
-
-
-if TYPE_CHECKING:
-    from duplex_vocab.report.grid import Grid
-
-
-_FILLS = {"pad": "#f4f4f4", "whole": "#cfe3f5", "cut": "#fbd9b5", "late": "#e3d7f4", "lost": "#f2a0a0"}
-_MEANINGS = {
-    "pad": "PAD (·) or EPAD (^)",
-    "whole": "token",
-    "cut": "token of a cut word",
-    "late": "token of a moved word",
-    "lost": "token cut off",
-}
-_COLUMN_INCHES, _ROW_INCHES = 0.34, 0.75
-
-
 def _fonts(text: str) -> tuple[list[str], set[str]]:
     """Installed font families that between them draw the text, and the characters that none has."""
     missing, families = set(text), []
@@ -139,7 +131,7 @@ def _fonts(text: str) -> tuple[list[str], set[str]]:
     return families, missing
 
 
-def plot_grid(grid: "Grid") -> Figure:
+def plot_grid(grid: Grid) -> Figure:
     lines: list[tuple[str, list[tuple[str, str]]]] = []
     for row in grid.rows:
         lines.append((row.name, [(cell.text, cell.kind) for cell in row.cells]))
@@ -173,7 +165,7 @@ def plot_grid(grid: "Grid") -> Figure:
             left, text = grid.second(column), text.translate(numbers)
             axes.add_patch(Rectangle((left, line), step, 1, facecolor=_FILLS[kind], edgecolor="white"))
             width = wcswidth(text)
-            fit: dict = {"rotation": 90 * (width > 4), "fontsize": max(min(8, 80 / width), 4)}
+            fit: dict = {"rotation": 90 if width > 4 else 0, "fontsize": max(min(8, 80 / width), 4)}
             axes.text(left + step / 2, line + 0.5, text, ha="center", va="center", **fit, **style)
     axes.set(xlim=(grid.second(0), grid.second(columns)), ylim=(len(lines), 0))
     labels = [label.translate(numbers) for label, _ in lines]

@@ -1,42 +1,47 @@
-"""summary.json, typed. See docs/formats.md.
+"""summary.json, and details.json, which quotes the corpora, as typed models. See docs/formats.md.
 
-Stored summaries must keep opening, so a new field needs a default.
+Both are meant for sharing. Stored ones must keep opening, so a new field needs a default.
 """
 
-import json
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.files import read_whole
+from duplex_vocab.core.settings import validate
 from duplex_vocab.core.store import write_json
 from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.placement import Moves
 from duplex_vocab.measure.rule import Encoding, Filters
-from duplex_vocab.trainset.proof import LosslessMode, TrainingFacts
+from duplex_vocab.trainset.proof import LosslessMode
+from duplex_vocab.trainset.verdicts import TrainingFacts
 from duplex_vocab.vocab.growth import Attempt, TargetSettings
 from duplex_vocab.vocab.screening import Review
 
-FORMAT_VERSION = 1
 NOT_STATED, IN_THE_CREDIT = "not stated", "see the credit"
 STAND_IN_WARNING = (
     "STAND-IN BASE: the first 32,000 ids are not Helium's, so this tokenizer does not fit Moshi's weights."
 )
 # JSON does not promise an order of keys. The recipe may also take its subwords before its words.
 STAGE_ORDER = ("base", "characters", "words", "subwords", "grow", "score", "prune", "export")
-# A code also names its page's file.
-LANGUAGE_CODE = r"[a-z]{2,3}(-[A-Za-z0-9]{1,8})*"
+HISTOGRAM_BINS = 16
+_NO_DERIVATIVES = re.compile(r"\bND\b|no.?deriv", re.IGNORECASE)
+_SHARE_ALIKE = re.compile(r"\bSA\b|GPL|share.?alike", re.IGNORECASE)
 
-Code = Annotated[str, Field(pattern=f"^{LANGUAGE_CODE}$")]
+# A code also names its page's file.
+Code = Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[A-Za-z0-9]{1,8})*$")]
 Count = NonNegativeInt
 # Where nothing was counted a rate is None, which is no rate of zero.
 Rate = Annotated[float, Field(ge=0, le=1)]
 Interval = tuple[Rate, Rate]
 Timing = Literal["measured", "borrowed", "approximated"]
+Histogram = Annotated[list[Count], Field(min_length=HISTOGRAM_BINS, max_length=HISTOGRAM_BINS)]
+When = Literal["before", "after"]
 _Value = TypeVar("_Value")
 
 
@@ -84,6 +89,14 @@ class Measured(EncodingRates):
     unknown_rate: Rate | None
     overwrite: OverwriteCost
     encodings: dict[Encoding, EncodingRates] = {}
+
+
+class RatesBefore(Saved):
+    """Of all that `Measured` holds, what the pages need."""
+
+    cut_rate: Rate | None
+    raw_cut_rate: Rate | None
+    unknown_rate: Rate | None = None
 
 
 class Tiers(Saved):
@@ -147,8 +160,13 @@ class LanguageFigures(Measured):
     sampling_interval: Interval | None = None
     tables: list[TableTerms] = []
     # By the speech model's own tokenizer. A build's `base` stage has the donor's tokens too.
-    before: Measured | None = None
+    before: RatesBefore | None = None
     transcribed_words: Count = 0
+    # The words, subwords and donor's tokens that it alone uses, and those that it shares with others.
+    own_rows: Count | None = None
+    shared_rows: Count | None = None
+    # How much the search counted its cuts, against the other languages'.
+    weight: float | None = None
     batches: list[Batch] = []
     # What `shift` and `fit` cost, where the held-out words are in spoken order.
     moves: dict[LosslessMode, Moves] = {}
@@ -164,6 +182,11 @@ class LanguageFigures(Measured):
         self.stages, self.raw_stages, self.select.stages = (_in_order(each, order) for each in rates)
         return self
 
+    def rate_before(self, raw: bool) -> float | None:
+        if self.before is None:
+            return None
+        return self.before.raw_cut_rate if raw else self.before.cut_rate
+
 
 class SourceTerms(Saved):
     name: str
@@ -176,6 +199,22 @@ class SourceTerms(Saved):
     reference: bool
     written: bool
     languages: list[str]
+
+    @property
+    def _terms(self) -> str:
+        return self.credit if self.licence == IN_THE_CREDIT else self.licence
+
+    @property
+    def forbids_derivatives(self) -> bool:
+        return bool(_NO_DERIVATIVES.search(self._terms))
+
+    @property
+    def asks_to_share_alike(self) -> bool:
+        return bool(_SHARE_ALIKE.search(self._terms))
+
+    @property
+    def lacks_terms(self) -> bool:
+        return self.licence == NOT_STATED
 
 
 class AlignerUsed(Saved):
@@ -293,14 +332,15 @@ class Summary(VocabularyFacts, RunFacts):
         """Whether growth, the targets and the verdicts go by the raw rate."""
         return self.objective == "raw"
 
-
-# details.json, typed: the part of a report that quotes the corpora. See docs/formats.md.
-
-
-HISTOGRAM_BINS = 16
-Histogram = Annotated[list[Count], Field(min_length=HISTOGRAM_BINS, max_length=HISTOGRAM_BINS)]
-When = Literal["before", "after"]
-BOTH = Field(min_length=2)
+    def sources_of(self, code: str) -> list[str]:
+        named = (
+            f"{each.name} ({each.role}, non-commercial)"
+            if each.noncommercial
+            else f"{each.name} ({each.role})"
+            for each in self.sources
+            if code in each.languages
+        )
+        return list(dict.fromkeys(named))
 
 
 class CutWord(Saved):
@@ -352,8 +392,8 @@ class AddedToken(Saved):
 
 class LanguageDetails(Saved):
     frames_available: Histogram
-    tokens_needed: Annotated[dict[When, Histogram], BOTH]
-    most_cut: Annotated[dict[When, list[CutWord]], BOTH]
+    tokens_needed: Annotated[dict[When, Histogram], Field(min_length=2)]
+    most_cut: Annotated[dict[When, list[CutWord]], Field(min_length=2)]
     examples: list[Example]
     added: list[AddedToken]
     review: Review | None = None
@@ -364,14 +404,6 @@ class Details(Saved):
     languages: dict[Code, LanguageDetails]
 
 
-# summary.json and details.json, written and read back.
-
-
-_MEND = "Run the build or the extension again: finished work is kept."
-_ELSEWHERE = "Give the folder that `build` or `extend` wrote."
-_File = TypeVar("_File", Summary, Details)
-
-
 class SavedReport(NamedTuple):
     folder: Path
     summary: Summary
@@ -380,39 +412,18 @@ class SavedReport(NamedTuple):
 
     def save(self) -> None:
         write_json(self.folder / "summary.json", self.summary.as_json(), indent=1)
-        details = Details(format_version=FORMAT_VERSION, languages=self.details)
+        details = Details(format_version=stored.DETAILS.version, languages=self.details)
         write_json(self.folder / "details.json", details.as_json())
-
-
-def _read(path: Path, schema: type[_File]) -> _File:
-    try:
-        content = json.loads(read_whole(path), parse_constant=int)  # int refuses NaN and Infinity
-    except (ValueError, RecursionError) as error:
-        problem = f"This is not JSON ({getattr(error, 'msg', 'a value is out of range')})"
-        raise InputError(problem, _MEND, path, getattr(error, "lineno", None)) from None
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int) or not isinstance(content.get("languages"), dict):
-        raise InputError("This is not a report of `build` or `extend`", _ELSEWHERE, path)
-    if version > FORMAT_VERSION:
-        problem = f"The report has format {version}, and this version reads up to {FORMAT_VERSION}"
-        raise InputError(problem, "Upgrade duplex-vocab.", path)
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        fault = error.errors()[0]
-    key = ".".join(map(str, fault["loc"]))[:100] or "the file"
-    raise InputError(f"Bad value for {key!r}: {fault['msg'].removeprefix('Value error, ')}", _MEND, path)
 
 
 def load_report(path: Path) -> SavedReport:
     """The figures of a build's folder, its report/ or its summary.json."""
     candidates = [path / "report" / "summary.json", path / "summary.json", path]
-    summary = next((each for each in candidates if each.is_file()), None)
-    if summary is None:
-        raise InputError("There is no summary.json here", _ELSEWHERE, path)
-    details = summary.with_name("details.json")
-    return SavedReport(
-        summary.parent,
-        _read(summary, Summary),
-        _read(details, Details).languages if details.is_file() else {},
+    found = next((each for each in candidates if each.is_file()), None)
+    if found is None:
+        raise InputError("There is no summary.json here", stored.SUMMARY.mend, path)
+    summary, details = validate(found, Summary, stored.SUMMARY.load(found)), found.with_name("details.json")
+    languages = (
+        validate(details, Details, stored.DETAILS.load(details)).languages if details.is_file() else {}
     )
+    return SavedReport(found.parent, summary, languages)
