@@ -103,6 +103,8 @@ class Excerpt:
     words: list[tuple[str, float, float, bool]]
     # The token of each 80 ms frame, and "" for padding. Empty where the stretch is left out.
     frames: list[str]
+    # The faulty part.
+    stretch: tuple[float, float] | None = None
 
 
 @dataclass
@@ -135,6 +137,8 @@ class TrainingFacts:
     # Whether the folder's earlier tokenizer was kept, and whether --fresh-vocabulary would now pay.
     vocabulary_kept: bool = False
     vocabulary_outgrown: bool = False
+    # How many words the corpus had when the tokenizer was made.
+    vocabulary_words: int = 0
     trainer: str = "kyutai"
     # The command's options but --out, with placeholders for paths and free text.
     options: list[str] = field(default_factory=list)
