@@ -5,7 +5,7 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Any, NoReturn, TextIO
 
@@ -36,6 +36,18 @@ class _PrintableOutput:
 
 
 class _Parser(argparse.ArgumentParser):
+    """Adds a command's arguments only when it is chosen, as they import its settings."""
+
+    def __init__(self, add_arguments: Callable[["_Parser"], None] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._add_arguments = add_arguments
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._add_arguments:
+            self._add_arguments(self)
+            self._add_arguments = None
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
 
@@ -47,8 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (add_arguments, run) in sorted(COMMANDS.items()):
-        command = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
-        add_arguments(command)
+        command = subparsers.add_parser(
+            name, add_arguments=add_arguments, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+        )
         command.set_defaults(run=run)
     return parser
 
@@ -70,8 +83,8 @@ def _explain(error: OSError) -> InputError:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
     set_up_process()
+    arguments = _parser().parse_args(argv)
     logging.getLogger("duplex_vocab").setLevel(logging.INFO)
     try:
         _check_numbers(arguments)

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from duplex_vocab.cli.options import (
+    TOKENIZER,
     add_data_arguments,
-    add_encoding_argument,
-    add_frame_argument,
-    add_loss_limit_argument,
     add_plot_argument,
     add_reading_arguments,
+    add_rule_options,
     check_plot_name,
+    from_options,
     language_files,
     reading_options,
     save_plot,
@@ -29,7 +29,6 @@ from duplex_vocab.core.tally import Tally, drop_phrases, log
 if TYPE_CHECKING:
     from duplex_vocab.core.records import Stream
 
-_TOKENIZER = "a hub name, a folder, a tokenizer.json or a .model file"
 _SCORE_LINES = (
     ("Words scored", "words", "{:,}"),
     ("Unmatched words", "unmatched_words", "{:,}"),
@@ -50,20 +49,23 @@ _SCORE_LINES = (
 
 def _add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders of timings, or word tables"
+        "timings",
+        nargs="+",
+        type=Path,
+        metavar="TIMINGS",
+        help="Files or folders of timings, or word tables.",
     )
     parser.add_argument(
-        "--language", metavar="L", help="the language to measure, and that of files that state none"
+        "--language", metavar="L", help="The language to measure, and that of files that state none."
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_encoding_argument(parser)
-    add_loss_limit_argument(parser)
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    add_rule_options(parser, "encoding", "loss_limit")
     add_reading_arguments(parser)
 
 
 def measure_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tokenizer", required=True, metavar="T", help=_TOKENIZER)
-    add_frame_argument(parser)
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=TOKENIZER)
+    add_rule_options(parser, "frame_ms")
     _add_measuring_arguments(parser)
 
 
@@ -75,7 +77,7 @@ def run_measure(arguments: argparse.Namespace) -> None:
     from duplex_vocab.report.console import measure_lines
     from duplex_vocab.report.measured import measure_collected
 
-    rule = Rule.of(frame_ms=arguments.frame_ms, encoding=arguments.encoding, loss_limit=arguments.loss_limit)
+    rule = from_options(Rule, arguments)
     options = reading_options(arguments, arguments.language)
     encoder = load_encoder(arguments.tokenizer)
     figures = measure_collected(collect_files(arguments.timings, options, rule), encoder)
@@ -84,9 +86,9 @@ def run_measure(arguments: argparse.Namespace) -> None:
 
 def compare_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--tokenizer", required=True, action="append", metavar="T", help=f"{_TOKENIZER}; may be repeated"
+        "--tokenizer", required=True, action="append", metavar="T", help=f"{TOKENIZER} May be repeated."
     )
-    parser.add_argument("--frame-ms", metavar="MS,MS...", help="the frame lengths (default: 40,80,160)")
+    parser.add_argument("--frame-ms", metavar="MS,MS...", help="The frame lengths. Default: 40,80,160.")
     add_plot_argument(parser)
     _add_measuring_arguments(parser)
 
@@ -126,18 +128,17 @@ def table_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=Path,
         metavar="FILE",
-        help="ends in .words.tsv, then .gz or .xz to compress",
+        help="A name that ends in .words.tsv, then .gz or .xz to compress.",
     )
-    parser.add_argument("--credit", default="", help="the corpus's name and licence, for the header")
+    parser.add_argument("--credit", default="", help="The corpus's name and licence, for the header.")
     parser.add_argument(
         "--min-count",
         type=int,
         default=1,
         metavar="N",
-        help="leave out rarer words, such as names; the cut rate may then read higher or lower",
+        help="Leave out rarer words, such as names; the cut rate may then read higher or lower.",
     )
-    add_frame_argument(parser)
-    add_loss_limit_argument(parser)
+    add_rule_options(parser, "frame_ms", "loss_limit")
 
 
 def run_table(arguments: argparse.Namespace) -> None:
@@ -153,7 +154,7 @@ def run_table(arguments: argparse.Namespace) -> None:
         )
     if arguments.min_count < 1:
         raise InputError(f"--min-count is {arguments.min_count}", "Give 1 or more.")
-    rule, tally = Rule.of(frame_ms=arguments.frame_ms, loss_limit=arguments.loss_limit), Tally()
+    rule, tally = from_options(Rule, arguments), Tally()
     files = language_files(arguments)
     with output_file(arguments.out, [*files.timings, *files.text]) as staged:
         content = tabulate(files.language, files.read(rule, tally), rule, tally, arguments.min_count)
@@ -168,22 +169,24 @@ def run_table(arguments: argparse.Namespace) -> None:
 
 
 def _add_placing_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="files or folders")
-    parser.add_argument("--language", metavar="L", help="keep only this language (a BCP 47 code)")
+    parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="Files or folders.")
+    parser.add_argument("--language", metavar="L", help="Keep only this language (a BCP 47 code).")
     parser.add_argument(
         "--mode",
         choices=("overwrite", "shift", "fit"),
         default="overwrite",
-        help="a new word replaces the tokens still waiting (overwrite, the default) or queues behind them "
-        "(shift); or words move as little as gives every token a frame (fit)",
+        help="A new word replaces the tokens still waiting (overwrite, the default) or queues behind them "
+        "(shift); or words move as little as gives every token a frame (fit).",
     )
-    add_encoding_argument(parser)
-    add_frame_argument(parser)
+    add_rule_options(parser, "encoding", "frame_ms")
     add_reading_arguments(parser)
 
 
 def _placing_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"mode": arguments.mode, "encoding": arguments.encoding, "frame_ms": arguments.frame_ms}
+    from duplex_vocab.measure.rule import Framing
+
+    framing = from_options(Framing, arguments)
+    return {"mode": arguments.mode, "encoding": framing.encoding, "frame_ms": framing.frame_ms}
 
 
 def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["Stream"]:
@@ -194,14 +197,14 @@ def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["St
 
 def show_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--tokenizer", required=True, action="append", metavar="T", help="a row of the grid; may be repeated"
+        "--tokenizer", required=True, action="append", metavar="T", help="A row of the grid. May be repeated."
     )
-    parser.add_argument("--recording", help="the recording to show (default: the first)")
-    parser.add_argument("--speaker", help="the speaker to show (default: the first)")
+    parser.add_argument("--recording", help="The recording to show. Default: the first.")
+    parser.add_argument("--speaker", help="The speaker to show. Default: the first.")
     parser.add_argument(
-        "--start", type=float, metavar="S", help="begin at the first word from this second on"
+        "--start", type=float, metavar="S", help="Begin at the first word from this second on."
     )
-    parser.add_argument("--seconds", type=float, default=4, metavar="S", help="how much to show (default: 4)")
+    parser.add_argument("--seconds", type=float, default=4, metavar="S", help="How much to show. Default: 4.")
     add_plot_argument(parser)
     _add_placing_arguments(parser)
 
@@ -249,8 +252,8 @@ def run_show(arguments: argparse.Namespace) -> None:
 
 
 def stream_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tokenizer", required=True, metavar="T", help=_TOKENIZER)
-    parser.add_argument("--out", type=Path, metavar="FILE.jsonl", help="default: standard output")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=TOKENIZER)
+    parser.add_argument("--out", type=Path, metavar="FILE.jsonl", help="Default: standard output.")
     _add_placing_arguments(parser)
 
 
@@ -265,7 +268,7 @@ def _write_streams(arguments: argparse.Namespace, file: BinaryIO) -> None:
     if encoder.stand_in:
         tally.warn("This tokenizer has a stand-in for Helium: its ids do not fit Moshi's weights.")
     totals: Counter[str] = Counter()
-    moves = Moves(arguments.frame_ms)
+    moves = Moves(options["frame_ms"])
     for stream in tqdm(_chosen_streams(arguments, tally), unit="stream", disable=None):
         placed = text_stream(stream, encoder, trim=True, **options)
         tally.drop("entries_without_letter_or_digit", len(stream.words) - len(placed.words))
@@ -311,15 +314,15 @@ def run_stream(arguments: argparse.Namespace) -> None:
 
 
 def score_timings_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="files or folders of timings")
+    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="Files or folders of timings.")
     parser.add_argument(
         "--reference",
         nargs="+",
         required=True,
         metavar="TIMINGS",
-        help="the true boundaries; the reading options below are for these files",
+        help="The true boundaries; the reading options below are for these files.",
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     add_reading_arguments(parser)
 
 

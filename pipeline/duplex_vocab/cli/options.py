@@ -1,77 +1,136 @@
-"""The options that several commands share."""
+"""Options that come from the settings, and those that several commands share.
+
+Only the command that runs has its options added, so they may import the settings of any layer.
+"""
 
 import argparse
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from duplex_vocab.core.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pydantic import BaseModel
 
-    from duplex_vocab.corpora.manifest import ReadOptions
+    from duplex_vocab.corpora.options import ReadOptions
     from duplex_vocab.measure.language_data import LanguageFiles
     from duplex_vocab.report.summary import Summary
 
+Model = TypeVar("Model", bound="BaseModel")
+
+TOKENIZER = "A hub name, a folder, a tokenizer.json or a .model file."
 # Each kind of file, and the entry by which it would differ from run to run.
 _DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
 
 
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    """The types that a setting may have, but None."""
+    if get_origin(annotation) in (Union, UnionType):
+        for inner in get_args(annotation):
+            yield from _alternatives(inner)
+    elif get_origin(annotation) is Annotated:
+        yield from _alternatives(get_args(annotation)[0])
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def add_options(
+    parser: argparse._ActionsContainer, model: "type[BaseModel]", *usages: str, **defaults: Any
+) -> None:
+    """An option for each usage, such as `--frame-ms MS`, with the type and help of the setting `frame_ms`.
+
+    One that is not given is None, or an empty list, so that it overrides no config.
+    `defaults` are for the help of a command that has its own.
+    """
+    for usage in usages:
+        flag, _, metavar = usage.partition(" ")
+        key = flag.removeprefix("--").replace("-", "_")
+        field = model.model_fields[key]
+        types = list(_alternatives(field.annotation))
+        meaning = " ".join(str(field.description).split()).replace("%", "%%")
+        default = defaults.get(key, None if field.is_required() or field.default_factory else field.default)
+        how: dict[str, Any] = {"metavar": metavar or None}
+        if types == [bool]:
+            how = {"action": "store_true", "default": None}
+        elif any(get_origin(each) in (list, tuple) for each in types):
+            how.update(action="append", default=[])
+            meaning += " May be repeated."
+        elif all(get_origin(each) is Literal for each in types):
+            how["choices"] = [choice for each in types for choice in get_args(each)]
+        elif types in ([int], [float]):
+            how["type"] = types[0]
+        if default is not None and "action" not in how:
+            meaning += f" Default: {default}."
+        parser.add_argument(flag, help=meaning, **how)
+        parser.set_defaults(setting_keys={key, *(parser.get_default("setting_keys") or ())})
+
+
+def from_options(model: type[Model], arguments: argparse.Namespace, **values: Any) -> Model:
+    """Settings from those of `add_options` that the model has. `values` go first."""
+    given = {key: getattr(arguments, key) for key in arguments.setting_keys & model.model_fields.keys()}
+    return _validated(model, **given | values)
+
+
+def _validated(model: type[Model], **values: Any) -> Model:
+    """None means the default, and an error names the option."""
+    from pydantic import ValidationError
+
+    from duplex_vocab.core.settings import advice
+
+    try:
+        return model(**{key: value for key, value in values.items() if value is not None and value != []})
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if not fault["loc"]:
+        raise InputError("These options do not go together", advice(fault))
+    flag = "--" + str(fault["loc"][0]).replace("_", "-").replace("columns", "column")
+    raise InputError(f"Bad value {fault['input']!r} for {flag}", advice(fault))
+
+
+def add_rule_options(parser: argparse.ArgumentParser, *keys: str) -> None:
+    """Any of `frame_ms`, `encoding` and `loss_limit`."""
+    from duplex_vocab.measure.rule import Rule
+
+    usages = {"frame_ms": "--frame-ms MS", "encoding": "--encoding", "loss_limit": "--loss-limit X"}
+    add_options(parser, Rule, *(usages[key] for key in keys))
+
+
 def add_frame_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--frame-ms", type=int, default=80, metavar="MS", help="the frame length (default: 80)"
-    )
+    add_rule_options(parser, "frame_ms")
 
 
 def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--encoding",
-        choices=("running", "per_word"),
-        default="running",
-        help="how the trainer encodes scripts without spaces (default: running)",
-    )
+    add_rule_options(parser, "encoding")
 
 
 def add_loss_limit_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--loss-limit",
-        type=float,
-        metavar="X",
-        help="drop streams with a higher alignment loss (default: each record's own limit)",
-    )
+    add_rule_options(parser, "loss_limit")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    from duplex_vocab.corpora.options import ColumnRole, ReadOptions
+
     group = parser.add_argument_group("reading", "For files that are not recognised as they are.")
-    group.add_argument("--format", help="the files' format (default: recognised by content and extension)")
+    usages = (
+        "--format FORMAT",
+        "--unit",
+        "--tier TIER",
+        "--as-written",
+        "--charset CHARSET",
+        "--reserve STRING",
+    )
+    add_options(group, ReadOptions, *usages)
     group.add_argument(
         "--column",
         action="append",
         default=[],
         metavar="ROLE=NAME",
-        help="the column, by name or by position from 1, that holds word, start, end, duration, speaker, "
-        "recording, tier, text, count or audio; may be repeated",
-    )
-    group.add_argument(
-        "--unit", choices=("s", "cs", "ms", "frames"), help="the unit of times; a frame is 80 ms"
-    )
-    group.add_argument(
-        "--tier",
-        action="append",
-        help="a tier that holds words, or a pattern such as 'wd@*'; may be repeated",
-    )
-    group.add_argument(
-        "--as-written", action="store_true", help="join no pieces of words, and drop no copies of a recording"
-    )
-    group.add_argument("--charset", help="the character set of files that are not Unicode, such as cp949")
-    group.add_argument(
-        "--reserve",
-        action="append",
-        default=[],
-        metavar="STRING",
-        help="a string such as [laughter] to keep as a word, and to make one token where tokens are added; "
-        "may be repeated",
+        help="The column, by name or by position from 1, that holds one of: "
+        f"{', '.join(get_args(ColumnRole))}. May be repeated.",
     )
 
 
@@ -79,12 +138,9 @@ def reading_options(
     arguments: argparse.Namespace, language: str | None, role: str | None = None
 ) -> "ReadOptions":
     """A command that reads several roles names one, and a format of another role is then left out."""
-    from pydantic import ValidationError
-
-    from duplex_vocab.core.settings import advice
     from duplex_vocab.corpora.formats import FORMATS, is_format
-    from duplex_vocab.corpora.manifest import ReadOptions
     from duplex_vocab.corpora.model_files import reserved_by
+    from duplex_vocab.corpora.options import ReadOptions
 
     columns: dict[Any, Any] = {}
     for choice in arguments.column:
@@ -97,21 +153,16 @@ def reading_options(
         chosen = None
     if role == "text" and not getattr(arguments, "timings", True) and (arguments.tier or arguments.unit):
         raise InputError("--tier and --unit do nothing without timings", "Leave them out, or give --timings.")
-    given = {key: getattr(arguments, key) for key in ("unit", "tier", "charset", "as_written")}
     tokenizers = getattr(arguments, "tokenizer", None) or []
     if not isinstance(tokenizers, list):
         tokenizers = [tokenizers]
-    reserve = [*arguments.reserve, *reserved_by(*tokenizers)]
-    try:
-        return ReadOptions(format=chosen, language=language, columns=columns, **given).keeping(reserve)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        flag = "--column" if fault["loc"][0] == "columns" else f"--{fault['loc'][0]}"
-        raise InputError(f"Bad value {fault['input']!r} for {flag}", advice(fault)) from None
+    given = {key: getattr(arguments, key) for key in ("unit", "tier", "charset", "as_written")}
+    options = _validated(ReadOptions, format=chosen, language=language, columns=columns, **given)
+    return options.keeping([*arguments.reserve, *reserved_by(*tokenizers)])
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--language", required=True, metavar="L", help="a BCP 47 code, such as ko")
+    parser.add_argument("--language", required=True, metavar="L", help="A BCP 47 code, such as ko.")
     for flag, content in (("--timings", "word timings"), ("--text", "spoken text or word counts")):
         parser.add_argument(
             flag,
@@ -119,7 +170,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
             nargs="+",
             default=[],
             metavar="FILE",
-            help=f"files or folders of {content}, or word tables; may be repeated",
+            help=f"Files or folders of {content}, or word tables. May be repeated.",
         )
     add_reading_arguments(parser)
 
@@ -148,7 +199,7 @@ def add_trainer_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_plot_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw it, as .png, .svg or .pdf")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
 
 
 def check_plot_name(path: Path | None) -> None:
