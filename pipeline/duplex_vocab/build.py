@@ -1,97 +1,171 @@
 """The stages of a build, in order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from duplex_vocab.align.running import finish
+from duplex_vocab.align.sources import align_source, is_aligned, plan_parts, whisper_for
 from duplex_vocab.config import Config, load_config
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.executor import Job, NotStored, Runner
 from duplex_vocab.core.publish import check_outputs, publish
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.gathering import Corpus, fetch_corpora
 from duplex_vocab.corpora.model_files import reserved_by
-from duplex_vocab.report.summary import Summary, load_report
-from duplex_vocab.stages import STAGES
-from duplex_vocab.stages.align import align_corpora
-from duplex_vocab.stages.base import add_characters, merge_base
-from duplex_vocab.stages.export import export_tokenizer
-from duplex_vocab.stages.fetch import chosen_sources, fetch_inputs
-from duplex_vocab.stages.grow import grow_languages
-from duplex_vocab.stages.prepare import prepare_languages
-from duplex_vocab.stages.report import BuildSoFar
-from duplex_vocab.stages.score import prune_vocabulary, score_vocabulary
-from duplex_vocab.stages.sized import fill_vocabulary, select_tokens
+from duplex_vocab.measure.preparing import Languages
+from duplex_vocab.report.assemble import BuildRecord, bare_terms, corpus_terms, report_folder, summarize
+from duplex_vocab.report.summary import AlignerUsed, SourceTerms, Summary, load_report
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.vocab.sizing import warn_if_short
+from duplex_vocab.vocab.base import Base
+from duplex_vocab.vocab.method import METHODS
+from duplex_vocab.vocab.token_settings import EXCLUSIONS_FILE
 from duplex_vocab.vocab.vocabulary import load_facts
 
 
 class Build:
+    base: Base
+    languages: Languages
+
     def __init__(self, config: Config, name: str, runner: Runner) -> None:
         if earlier := config.base.earlier:
             config = config.changed(tokens={"reserve": [*reserved_by(earlier), *config.tokens.reserve]})
-        self.config, self.name, self.runner = config, name, runner
-        self.sources = chosen_sources(config, name)
+        self.config, self.name, self.runner, self.tally = config, name, runner, Tally()
+        self.corpora: list[Corpus] = []
         # Each stage's folder, from `base` on.
         self.made: dict[str, Path] = {}
-        self.report: BuildSoFar | None = None
-        # The files that the build reads, from `fetch` on.
-        self.read: list[Path] = []
 
     def stages(self) -> Iterator[str]:
         """Run the stages, yielding each one's name when it is done."""
-        config, runner, made, tally = self.config, self.runner, self.made, Tally()
-        inputs = fetch_inputs(config, self.sources, tally, offline=runner.dry)
-        self.read = inputs.paths()
+        config, made, run = self.config, self.made, self.runner.run_one
+        self.fetch()
         yield "fetch"
-        corpora = align_corpora(inputs.corpora, config, runner, tally)
+        self.align()
         yield "align"
-        languages = prepare_languages(corpora, config, runner, tally)
+        prepared = self.prepare()
         yield "prepare"
-        self.report = BuildSoFar(
-            Path(self.name).stem, config, inputs, corpora, languages, made, tally.warnings
-        )
-        made["base"] = merge_base(inputs, config.tokens, runner)
+        made["base"] = run(self.base.merge(config.tokens))
         yield "base"
-        prepared, codes = languages.prepared, [*languages.prepared, *languages.skipped]
-        made["characters"] = add_characters(made["base"], codes, config.tokens.reserve, runner)
+        codes = sorted([*prepared, *self.skipped()])
+        made["characters"] = run(self.base.add_characters(made["base"], codes, config.tokens.reserve))
         yield "characters"
-        if config.size is None:
-            made["grow"] = grow_languages(prepared, made["base"], made["characters"], config, runner)
-        else:
-            made["grow"] = select_tokens(prepared, made["characters"], config, runner)
+        method = METHODS[config.method](prepared, self.base, config.growth)
+        made["grow"] = method.grow(made["base"], made["characters"], self.runner)
         yield "grow"
-        made["score"] = score_vocabulary(prepared, made["base"], made["grow"], config, runner)
+        made["score"] = run(method.score(made["grow"]))
         yield "score"
-        if config.size is None:
-            made["prune"] = prune_vocabulary(prepared, made["grow"], made["score"], config, runner)
-        else:
-            made["prune"] = fill_vocabulary(made["characters"], made["grow"], made["score"], config, runner)
-            warn_if_short(config.size, load_facts(made["prune"])["size"], tally)
+        made["prune"] = run(method.prune(made["characters"], made["grow"], made["score"]))
+        self._warn_if_short(load_facts(made["prune"])["size"])
         yield "prune"
-        made["export"] = export_tokenizer(made["base"], made["prune"], runner)
+        made["export"] = run(self.base.export(made["prune"]))
         yield "export"
-        self.pages = self.report.write(runner)
+        self.pages = report_folder(self.record(), self.runner)
         yield "report"
+
+    def fetch(self) -> None:
+        config, offline = self.config, self.runner.dry
+        sources = config.sources(self.name)
+        self.base = Base.fetch(config.base, self.tally, offline)
+        self.corpora = fetch_corpora(sources, config.always_use_written, self.tally, offline)
+
+    def align(self) -> None:
+        config, runner = self.config, self.runner
+        speech = {index: each for index, each in enumerate(self.corpora) if each.source.role == "speech"}
+        work = [(each.source, each.files, config.align, runner.store) for each in speech.values()]
+        if missing := sum(not is_aligned(*each) for each in work):
+            if runner.dry:
+                raise NotStored(missing, len(work))
+            parts = [plan_parts(*each, config.max_corrupt_share) for each in work]
+            finish(parts, config.align, runner.store, runner.workers)
+        limit_is_set = config.filters.loss_limit is not None
+        for (index, corpus), each in zip(speech.items(), work, strict=True):
+            result = align_source(*each, runner.workers, config.max_corrupt_share, limit_is_set=limit_is_set)
+            self.tally.include({}, result.warnings)
+            self.corpora[index] = replace(
+                corpus, timings=result.files, timings_hash=result.content_hash, dropped=result.dropped
+            )
+
+    def prepare(self) -> dict[str, Path]:
+        """Gives the words that the vocabulary grows on."""
+        self.languages = self.config.preparation.of_corpora(self.corpora, self.runner)
+        if not self.languages.prepared:
+            raise InputError(
+                "No language has enough words to split into train, select and eval",
+                "Add timings or text to the manifests: at least a few dozen different lines.",
+            )
+        for code in self.skipped():
+            self.tally.warn(f"{code} has too few words to split, so it gets its standard characters only.")
+        return self.languages.prepared
+
+    def skipped(self) -> list[str]:
+        return sorted({*self.languages.too_small, *self.config.languages} - set(self.languages.prepared))
+
+    def _warn_if_short(self, made: int) -> None:
+        if self.config.size and made < self.config.size:
+            self.tally.warn(
+                f"The vocabulary has {made:,} tokens, not {self.config.size:,}: no further token would "
+                "shorten the training words often enough. More text, or a lower min_count, would give more."
+            )
+
+    def terms(self) -> list[SourceTerms]:
+        fetched = [each for each in (self.base.model, self.base.donor, *self.corpora) if each]
+        terms = corpus_terms(each.source for each in fetched)
+        if earlier := self.base.frozen:
+            name = f"an earlier build of {len(earlier.tokens):,} tokens"
+            terms.insert(0, bare_terms(name, "tokenizer", []))
+        return terms
+
+    def record(self) -> BuildRecord:
+        config, aligner = self.config, None
+        settings = config.shareable()
+        if models := {whisper_for(each.source, config.align).name for each in self.corpora if each.timings}:
+            model = settings["align"].get("model") or ", ".join(sorted(models))
+            aligner = AlignerUsed(model=model, method=config.align.method)
+        return BuildRecord(
+            kind="build",
+            name=Path(self.name).stem,
+            settings=settings,
+            rule=config.rule,
+            growth=config.growth,
+            sources=self.terms(),
+            warnings=self.tally.warnings,
+            prepared=self.languages.prepared,
+            skipped=self.skipped(),
+            stages=self.made,
+            own_tokenizer=self.base.path,
+            aligner=aligner,
+            references=self.languages.references,
+        )
+
+    def input_files(self) -> list[Path | None]:
+        fetched = [each for each in (self.base.donor, *self.corpora) if each]
+        return [self.base.path, *(file.path for corpus in fetched for file in corpus.files)]
+
+    def outputs(self) -> dict[str, Path | None]:
+        """What the finished stages give for the output folder, by name."""
+        tokens, exclusions = self.config.tokens, None
+        if tokens.exclude:
+            job = Job("exclusions", tokens.exclude, tokens.write_exclusions)
+            exclusions = job.run(self.runner.store) / EXCLUSIONS_FILE
+        return {"tokenizer": self.made["export"], "report": self.pages, EXCLUSIONS_FILE: exclusions}
 
     def run(self, out: Path, until: str = "report") -> Summary | None:
         """Build into `out`. Gives the summary so far, or None if `until` comes before any vocabulary."""
-        if until not in STAGES:
-            raise InputError(f"There is no stage {until!r}", f"Choose one of: {', '.join(STAGES)}.")
-        outputs = [out / "tokenizer", out / "report"]
-        check_outputs(outputs)  # a folder that cannot be written should fail before the work
+        folders = [out / "tokenizer", out / "report"]
+        check_outputs(folders)  # a folder that cannot be written should fail before the work
         for stage in self.stages():
             if stage == "fetch":
-                check_outputs(outputs, self.read)
+                check_outputs(folders, self.input_files())
             if stage == until:
                 break
         if until == "report":
-            publish({"tokenizer": self.made["export"], "report": self.pages}, out)
+            publish(self.outputs(), out)
             return load_report(self.pages).summary
         if until == "export":
             publish({"tokenizer": self.made["export"]}, out)
-        return self.report.summarize(self.report.measure(self.runner)) if self.report else None
+        return summarize(self.record(), self.runner) if self.made else None
 
 
 def configure(config: str | Path, languages: Sequence[str] | None, method: str | None = None) -> Config:
@@ -100,7 +174,8 @@ def configure(config: str | Path, languages: Sequence[str] | None, method: str |
 
 
 def default_out(config: str | Path, method: str | None = None) -> Path:
-    return Path("build") / (Path(config).stem + "-recipe" * (method == "recipe"))
+    name = Path(config).stem
+    return Path("build", f"{name}-recipe" if method == "recipe" else name)
 
 
 def build_vocabulary(
@@ -111,7 +186,8 @@ def build_vocabulary(
     workers: int = 1,
 ) -> dict[str, Any]:
     """Run `duplex-vocab build`, and return its summary.json."""
-    build = Build(configure(config, languages), str(config), Runner(Store(), workers))
+    codes = [languages] if isinstance(languages, str) else languages
+    build = Build(configure(config, codes), str(config), Runner(Store(), workers))
     summary = build.run(Path(out or default_out(config)))
     assert summary is not None
     return summary.as_json()

@@ -1,38 +1,28 @@
 """A build's settings, from a TOML file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 
 from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import shipped_path
-from duplex_vocab.core.settings import Settings, find_line, load_versioned_toml, validate_toml
+from duplex_vocab.core.settings import find_line, validate
+from duplex_vocab.corpora.gathering import find_file
+from duplex_vocab.corpora.manifest import Source, load_manifest
 from duplex_vocab.measure.prepared import TimingSettings
+from duplex_vocab.measure.preparing import Preparation
 from duplex_vocab.measure.rule import Filters, Rule
 from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import LanguageCode
-from duplex_vocab.vocab.budget import BudgetGoal
+from duplex_vocab.vocab.base import BaseSettings
 from duplex_vocab.vocab.method import GrowthSettings
-from duplex_vocab.vocab.pruning import PruneSettings
-from duplex_vocab.vocab.scores import ScoreSettings
 from duplex_vocab.vocab.token_settings import with_word_files
 
-FORMAT_VERSION = 1
-
-
-class BaseSettings(Settings):
-    model: str = "helium"
-    """The speech model's own vocabulary, whose ids are kept: a manifest, or a SentencePiece file in
-    Helium's layout."""
-    donors: list[str] = Field(["qwen3", "qwen3-wheel"])
-    """The text model whose strings are merged in, as manifests or files of the same tokens.
-    One that is at hand is taken, else the first that downloads. Empty, there is no donor."""
-    earlier: str | None = None
-    """A tokenizer from an earlier build, to start from in place of `model`. It keeps every id and score."""
-    allow_stand_in: bool = False
-    """If `model` cannot be had, go on with a stand-in, which does not fit Moshi's weights."""
+FORMAT_VERSION = stored.CONFIG.version
 
 
 class Config(GrowthSettings):
@@ -50,17 +40,11 @@ class Config(GrowthSettings):
     """Use sources marked `written` even for a language that has spoken text."""
     max_corrupt_share: float = Field(0.01, ge=0, le=1)
     """A source's corrupt lines or clips are skipped and counted up to this share."""
-    budget_goal: BudgetGoal = "mean"
-    """What `budget` lowers: the `mean` of the languages' rates, or the `worst` of them."""
-    budget_weights: dict[LanguageCode, NonNegativeFloat] = Field(default_factory=dict)
-    """What a language's rate counts for under `budget` or `size`, where not 1."""
     base: BaseSettings = BaseSettings()
     align: AlignSettings = AlignSettings()
     filters: Filters = Filters()
     splits: SplitSettings = SplitSettings()
     timings: TimingSettings = TimingSettings()
-    scores: ScoreSettings = ScoreSettings()
-    prune: PruneSettings = PruneSettings()
 
     @property
     def rule(self) -> Rule:
@@ -70,8 +54,33 @@ class Config(GrowthSettings):
     def growth(self) -> GrowthSettings:
         return GrowthSettings(**{key: getattr(self, key) for key in GrowthSettings.model_fields})
 
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(self.rule, self.splits, self.timings, self.max_corrupt_share)
+
+    def sources(self, name: str) -> list[Source]:
+        """Those in the config's languages that its licence setting allows. `name` is the config's."""
+        listed = (source for path in dict.fromkeys(self.manifests) for source in load_manifest(path))
+        usable = [
+            each for each in listed if each.language and (self.allow_noncommercial or not each.noncommercial)
+        ]
+        available = sorted({str(source.language) for source in usable if not source.reference})
+        if not available:
+            raise InputError("The config has no corpus to grow on", "List one under `manifests`.", name)
+        if missing := [code for code in self.languages if code not in available]:
+            raise InputError(
+                f"No usable manifest has a corpus in {', '.join(missing)}",
+                f"Add one under `manifests`, or choose among: {', '.join(available)}.",
+                name,
+            )
+        return [
+            replace(source, options=source.options.keeping(self.tokens.reserve))
+            for source in usable
+            if source.language in (self.languages or available)
+        ]
+
     def shareable(self) -> dict[str, Any]:
-        """The settings without this machine's folders."""
+        """The settings without this machine's folders, and without the excluded words."""
         settings = self.model_dump(mode="json", exclude={"extends"}, exclude_none=True)
         settings["manifests"] = list(map(_short_name, self.manifests))
         settings["base"] |= {
@@ -87,9 +96,8 @@ class Config(GrowthSettings):
 
     def changed(self, **keys: Any) -> Self:
         """A copy with these keys, or keys of tables, set; None leaves a key as it is."""
-        return self.of(
-            **_merge(self.model_dump(), {key: value for key, value in keys.items() if value is not None})
-        )
+        given = {key: value for key, value in keys.items() if value is not None}
+        return self.of(**_merge(self.model_dump(exclude_unset=True), given))
 
 
 def _short_name(reference: str) -> str:
@@ -104,14 +112,6 @@ def _shipped_names(folder: str) -> str:
     return ", ".join(sorted(path.stem for path in shipped_path(folder).glob("*.toml")))
 
 
-def find_file(reference: str | Path, folder: Path, shipped: str) -> Path | None:
-    """A file relative to `folder`, or else the shipped one of that name."""
-    candidates = [folder / Path(reference).expanduser()]
-    if not Path(reference).is_absolute() and ".." not in Path(reference).parts:
-        candidates.append(shipped_path(shipped, f"{str(reference).removesuffix('.toml')}.toml"))
-    return next((candidate.resolve() for candidate in candidates if candidate.is_file()), None)
-
-
 def load_config(name: str | Path, shipped_size: bool = True) -> Config:
     """The config at a path or of a shipped name, with its files' paths made absolute.
 
@@ -120,14 +120,14 @@ def load_config(name: str | Path, shipped_size: bool = True) -> Config:
     path = find_file(name, Path(), "configs")
     if path is None:
         raise InputError("No such config", f"Give a TOML file, or one of: {_shipped_names('configs')}.", name)
-    return validate_toml(path, Config, _content(path, [], shipped_size))
+    return validate(path, Config, _content(path, [], shipped_size))
 
 
 def _content(path: Path, extending: list[Path], shipped_size: bool) -> dict[str, Any]:
-    content = load_versioned_toml(path, FORMAT_VERSION)
+    content = stored.CONFIG.load(path)
     if not shipped_size and path.parent == shipped_path("configs").resolve():
         content.pop("size", None)
-    own = validate_toml(path, Config, content)
+    own = validate(path, Config, content)
 
     def resolve(reference: str, shipped: str, *location: str) -> str:
         if found := find_file(reference, path.parent, shipped):
@@ -152,7 +152,14 @@ def _content(path: Path, extending: list[Path], shipped_size: bool) -> dict[str,
         if earlier.parent.exists():
             base["earlier"] = str(earlier.resolve())
     if own.tokens.exclude:
-        content["tokens"]["exclude"] = with_word_files(own.tokens.exclude, path.parent)
+        try:
+            content["tokens"]["exclude"] = with_word_files(own.tokens.exclude, path.parent)
+        except InputError as error:
+            if error.path:
+                raise
+            raise InputError(
+                error.problem, error.mend, path, find_line(path, ["tokens", "exclude"])
+            ) from None
     if "model" in align and (folder := path.parent / Path(align["model"]).expanduser()).is_dir():
         align["model"] = str(folder.resolve())
     if "limits" in align:

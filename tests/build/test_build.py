@@ -58,26 +58,21 @@ def test_the_summary_is_what_measure_gives_on_eval(toy_build, tmp_path):
 def test_the_counts_add_up(toy_build):
     _, out, summary = toy_build
     sizes, tiers = summary["sizes"], summary["tiers"]
-    added = sum(each["repair"].get("added", 0) for each in summary["languages"].values())
-    assert sizes["score"] - sum(summary["pruning"]["removed"].values()) + added == summary["size"]
+    assert sizes["grow"] == sizes["score"] >= summary["size"] == len(table_of(out))
     grown = [row for row in table_of(out) if row["origin"] in ("word", "subword")]
     assert len(grown) == tiers["words"] + tiers["subwords"] > 0
     assert min(int(row["count"]) for row in grown) >= summary["settings"]["min_count"]
 
 
-def test_pruning_spares_scripts_without_text(toy_build):
-    pieces = {piece for piece, _ in vocabulary_of(toy_build[1])}
+def test_the_recipes_pruning_spares_scripts_without_text(tmp_path):
+    summary = build_vocabulary(write_project(tmp_path, 'method = "recipe"'), tmp_path / "out")
+    pieces = {piece for piece, _ in vocabulary_of(tmp_path / "out")}
     assert {"▁мир", "zyzzyva", "😀😀"} <= pieces
     assert not {"▁你好世界", "▁猫", "▁————"} & pieces
-
-
-def test_pruning_spares_a_script_with_too_little_text_to_judge_by(tmp_path):
-    config = write_project(tmp_path, 'languages = ["ja"]')
-    (tmp_path / "ja.txt").write_text("\n".join(toy_lines("ja", 60)), "utf-8")
-    summary = build_vocabulary(config, tmp_path / "out")
-    stages = summary["languages"]["ja"]["stages"]
-    assert summary["pruning"]["kept_unused"]["scripts_with_little_text"] > 0
-    assert stages["export"] <= stages["score"]
+    assert summary["sizes"]["score"] - sum(summary["pruning"]["removed"].values()) == summary["size"]
+    # Korean text is no reason to prune Chinese.
+    build_vocabulary(tmp_path / "toy.toml", tmp_path / "out", languages=["ko"])
+    assert "▁你好世界" in dict(vocabulary_of(tmp_path / "out"))
 
 
 def test_held_out_words_reach_neither_candidates_nor_scores(toy_build, tmp_path):
@@ -104,23 +99,26 @@ def test_the_recipe_records_both_orders_and_each_tier(tmp_path):
     assert summary["languages"]["el"]["timing"] == "approximated"
 
 
-def test_a_budget_is_spread_by_weight(tmp_path):
+@pytest.mark.parametrize("method", ["search", "recipe"])
+def test_a_budget_is_spread_by_weight(tmp_path, method):
     def spent(keys):
-        summary = build_vocabulary(write_project(tmp_path, f"budget = 60\n{keys}"), tmp_path / "out")
+        config = write_project(tmp_path, f'method = "{method}"\nbudget = 60\n{keys}')
+        summary = build_vocabulary(config, tmp_path / "out")
         assert 50 <= summary["tiers"]["words"] + summary["tiers"]["subwords"] <= 60
         return sum(summary["languages"]["ko"]["tiers"][tier] for tier in ("words", "subwords"))
 
-    assert spent("") < spent("budget_weights = { ko = 100 }")
+    assert spent("budget_weights = { ko = 1 }") < spent("budget_weights = { ko = 100 }")
 
 
 def test_languages_of_a_script_share_tokens(tmp_path):
-    def second_languages_tokens(share):
+    def size(share):
         config = write_project(tmp_path, 'languages = ["el", "pnt"]', f"[search]\nshare = {share}")
         with (tmp_path / "corpus.toml").open("a") as manifest:
-            manifest.write('[[sources]]\nlanguage = "pnt"\nrole = "text"\nfiles = ["el.txt"]\n')
-        return build_vocabulary(config, tmp_path / "out")["languages"]["pnt"]["attempts"][0]["tokens"]
+            manifest.write('[[sources]]\nlanguage = "pnt"\nrole = "text"\nfiles = ["pnt.txt"]\n')
+        (tmp_path / "pnt.txt").write_text("\n".join(toy_lines("el", seed=1)), "utf-8")
+        return build_vocabulary(config, tmp_path / "out")["size"]
 
-    assert second_languages_tokens("true") < second_languages_tokens("false") / 2
+    assert size("true") < size("false")
 
 
 def test_two_workers_and_another_folder_give_the_same_bytes(toy_build, tmp_path):
@@ -141,7 +139,7 @@ def test_a_rerun_redoes_only_what_changed(toy_build, tmp_path, caplog):
         return [message.split()[0] for message in caplog.messages if "] computing" in message]
 
     assert computed("") == []
-    assert computed("[prune]\nlongest_operator = 1")[0] == "[prune]"
+    assert computed("[search]\nmax_length = 10")[0] == "[grow]"
 
 
 def test_dry_run_until_and_languages(tmp_path, capsys, monkeypatch):
@@ -230,8 +228,3 @@ def test_bad_input_names_the_cause(tmp_path, capsys, file, old, new, message):
     status, out, error = run(capsys, "build", config, "--out", tmp_path / "out", "--workers", 1)
     assert (status, out) == (1, "")
     assert message in error
-
-
-def test_korean_text_is_no_reason_to_prune_chinese(toy_build, tmp_path):
-    build_vocabulary(toy_build[0], tmp_path, languages=["ko"])
-    assert "▁你好世界" in dict(vocabulary_of(tmp_path))

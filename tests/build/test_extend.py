@@ -1,11 +1,17 @@
 import json
+import logging
 
 import pytest
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer
 
 from duplex_vocab import InputError, extend_vocabulary, measure_timings
+from duplex_vocab.config import Config
+from duplex_vocab.core.executor import Runner
 from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.store import Store
+from duplex_vocab.extend import Extension
+from duplex_vocab.measure.language_data import LanguageFiles
 from support.exported import table_of, vocabulary_of
 from support.helium import generated_sentences, write_helium
 from support.toy import donor_json, run, run_apart, toy_lines, toy_streams, write_timings
@@ -54,6 +60,31 @@ def test_a_budget_bounds_words_and_subwords(helium, korean, tmp_path, method):
         for budget in (0, 150)
     ]
     assert sizes[1] - sizes[0] == 150
+
+
+def test_a_rerun_takes_every_stage_from_the_cache_until_a_file_changes(helium, korean, tmp_path, caplog):
+    def computed(**keys):
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "duplex_vocab"):
+            extend_vocabulary(helium, "ko", tmp_path / "out", timings=korean, **keys)
+        return [message.split()[0] for message in caplog.messages if "] computing" in message]
+
+    computed()
+    assert computed() == []
+    assert computed(budget=77)[0] == "[grow]"
+    write_timings(korean, toy_streams("ko", 20, seed=77))
+    assert computed()[0] == "[prepare]"
+
+
+def test_too_few_words_are_refused_unless_characters_will_do(helium, tmp_path):
+    (tmp_path / "few.txt").write_text("가나 다라\n", "utf-8")
+    files = LanguageFiles.of("ko", (), tmp_path / "few.txt")
+    with pytest.raises(InputError, match="Too few words in ko"):
+        extend_vocabulary(helium, "ko", tmp_path / "out", text=files.text)
+    parts = Extension(str(helium), files, Config(), "few", Runner(Store()), allow_too_few=True).finish()
+    assert AutoTokenizer.from_pretrained(parts["tokenizer"]).tokenize("한글") == ["▁한", "글"]
+    summary = json.loads((parts["report"] / "summary.json").read_bytes())
+    assert (summary["skipped_languages"], summary["languages"]) == (["ko"], {})
 
 
 def test_min_count_bounds_each_tokens_uses(helium, korean, tmp_path):

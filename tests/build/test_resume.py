@@ -17,8 +17,7 @@ def die(event, arguments):
 sys.addaudithook(die)
 """
 MARKERS = (
-    "downloads/ shards- prepare-ko base- characters- grow-ko unite- score- prune- export- measure-ko "
-    "pages- out/report"
+    "downloads/ shards- prepare-ko base- characters- grow- score- prune- export- measure-ko pages- out/report"
 )
 
 

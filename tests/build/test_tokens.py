@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from duplex_vocab import build_vocabulary, extend_vocabulary, measure_timings
 from support.helium import write_helium
-from support.toy import run, toy_lines, toy_streams, write_project, write_timings
+from support.toy import files_of, run, toy_lines, toy_streams, write_project, write_timings
 
 MASKS = ("@이름1", "jan@post.example", "뷁_trunc_")
 SURNAMES = [f"쿽{syllable}퓽" for syllable in "갑을병정무기경신임계"]
@@ -64,6 +64,33 @@ def test_excluded_words_give_no_token_and_are_not_published(helium, tmp_path, ca
     pieces = added(tmp_path / "out")
     assert "▁쨟쨟이" in pieces and not holding(pieces, "휁", "철수", "뿕", "땡")
     assert "휁철수" not in (tmp_path / "out/report/summary.json").read_text("utf-8")
+
+
+def test_saved_settings_exclude_the_same_words_and_name_none(helium, tmp_path, capsys):
+    timings = write_timings(tmp_path / "ko.jsonl", korean("휁철수", "뿕땡이"))
+    command = ["extend", "--tokenizer", helium, "--language", "ko", "--timings", timings, "--budget", 900]
+    first, saved = tmp_path / "first", tmp_path / "first/report/settings.toml"
+    assert run(capsys, *command, "--exclude", "휁철수,쨟쨟", "--exclude", "^뿕", "--out", first)[0] == 0
+    for name, content in files_of(first).items():
+        assert ("휁철수".encode() in content or "^뿕".encode() in content) == (name == "exclusions.json")
+    assert run(capsys, *command, "--config", saved, "--out", tmp_path / "second")[0] == 0
+    assert files_of(tmp_path / "second/tokenizer") == files_of(first / "tokenizer")
+
+    (first / "exclusions.json").unlink()
+    assert "exclusions does not exist" in run(capsys, *command, "--config", saved, "--out", first)[2]
+    for hidden in ("2 words, not shown", "a pattern, not shown"):
+        saved.write_text(f'[tokens]\nexclude = ["{hidden}"]\n')
+        status, _, error = run(capsys, *command, "--config", saved, "--out", first)
+        assert (status, "settings.toml, line 2" in error, "what was excluded" in error) == (1, True, True)
+
+
+def test_one_string_is_one_entry(helium, tmp_path):
+    timings = write_timings(tmp_path / "ko.jsonl", korean("가나다라마", "[laughter]"))
+    for name, wrap in (("bare", str), ("listed", lambda entry: [entry])):
+        keys = {"exclude": wrap("가나다라마"), "reserve": wrap("[laughter]")}
+        extend_vocabulary(helium, "ko", tmp_path / name, timings=timings, budget=200, **keys)
+    assert files_of(tmp_path / "bare/tokenizer") == files_of(tmp_path / "listed/tokenizer")
+    assert holding(added(tmp_path / "bare"), "가나") and "▁가나다라마" not in added(tmp_path / "bare")
 
 
 def test_a_spelling_that_looks_like_markup_draws_a_warning(helium, tmp_path):

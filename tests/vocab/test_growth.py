@@ -6,22 +6,20 @@ import pytest
 
 from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.measure.cuts import Cuts
 from duplex_vocab.measure.language_data import LanguageData
 from duplex_vocab.measure.prepared import TimingSettings, prepare
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.characters import character_tokens
-from duplex_vocab.vocab.costs import expected_cuts
-from duplex_vocab.vocab.em import log_probabilities, training_text
-from duplex_vocab.vocab.growth import pieces_of, rank_words, with_headroom
+from duplex_vocab.vocab.costs import expected_cuts, pose_problem
+from duplex_vocab.vocab.growth import Goal, pieces_of, rank_words
 from duplex_vocab.vocab.lattice import Trial, Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
-from duplex_vocab.vocab.pruning import PruneSettings
+from duplex_vocab.vocab.pruning import PruneSettings, prune
 from duplex_vocab.vocab.recipe import rank_subwords
-from duplex_vocab.vocab.repair import PruningInput, prune
-from duplex_vocab.vocab.scores import Goal, live_scores, live_trie, score_tokens
+from duplex_vocab.vocab.scores import live_scores, live_trie, log_probabilities, score_tokens, training_text
+from duplex_vocab.vocab.search import Demand, Limit, SearchSettings, rank, with_headroom
 from duplex_vocab.vocab.vocabulary import Token
 from support.toy import toy_streams
 
@@ -87,14 +85,55 @@ def test_the_search_needs_fewer_tokens_than_the_recipe():
 
 
 def test_headroom_is_in_standard_errors_of_the_cuts_above_the_floor():
-    assert with_headroom(0.03, Cuts(9900, 198), 2) == pytest.approx(0.028)
-    assert with_headroom(0.03, Cuts(50, 1), 2) == 0.02
+    meter = grow()[1].select
+    floor = meter.counter.floor()
+    error = (0.01 * 0.99 / floor.words) ** 0.5
+    assert with_headroom(Goal(meter, floor.rate + 0.01), 2) == pytest.approx(floor.rate + 0.01 - 2 * error)
+    assert with_headroom(Goal(meter, floor.rate + 0.01), 100) == floor.rate
+
+
+def search_both(limit, targets=(0.01, 0.01)):
+    """How many rows Greek and Korean get in one search, and the ranking."""
+    known = Trie([*characters("el").numbers, *characters("ko").numbers])
+    demands = {}
+    for code, target in zip(("el", "ko"), targets, strict=True):
+        evidence = GrowthSettings().evidence(toy(code))
+        demands[code] = Demand(
+            pose_problem(evidence, known, 1), evidence.allows, Goal(evidence.select, target)
+        )
+    ranking = rank(demands, known, (), limit, SearchSettings(), 2)
+    taken = pieces_of(ranking.additions[: ranking.rows])
+    rates = [Trial(demand.goal.meter, known).add(taken).rate for demand in demands.values()]
+    return (
+        [sum(piece[-1] < "ᄀ" for piece in taken), sum(piece[-1] >= "ᄀ" for piece in taken)],
+        rates,
+        ranking,
+    )
+
+
+def test_a_language_leaves_the_search_at_its_target():
+    (greek, korean), rates, _ = search_both(None, (0.3, 0.01))
+    assert rates[0] <= 0.3 and rates[1] <= 0.01
+    assert greek < search_both(None)[0][0] / 2
+    assert korean > 0 == search_both(None, (0.3, 1))[0][1]
+
+
+def test_a_budget_and_a_size_stop_the_same_ranking():
+    small, large = search_both(Limit("budget", 40))[2], search_both(Limit("size", 90))[2]
+    assert (small.rows, large.rows) == (40, 90)
+    assert small.additions[:200] == large.additions[:200]
+
+
+def test_the_goal_worst_serves_the_language_with_the_most_cuts():
+    mean, worst = (search_both(Limit("budget", 120, goal))[1] for goal in ("mean", "worst"))
+    assert max(worst) < max(mean)
+    assert sum(mean) < sum(worst)
 
 
 def test_the_search_goes_under_the_target_by_its_headroom():
     targets = {"rate": 0.1}
     (tight, evidence), (roomy, _) = (grow(targets=targets, search={"headroom": each}) for each in (0, 2))
-    aim = with_headroom(0.1, evidence.select.counter.floor(), 2)
+    aim = with_headroom(evidence.goal, 2)
     assert roomy.attempts[0].cut_rate <= aim < tight.attempts[0].cut_rate <= 0.1
 
 
@@ -161,34 +200,15 @@ def test_a_penalty_is_raised_until_the_target_holds():
     assert (penalty > 0, goal.met(live_trie(raised), live_scores(raised))) == (True, True)
 
 
-def pruned_with(donor, reserve):
-    """Prune a vocabulary that is on target only by these donor tokens, which are marked as unused."""
-    evidence = GrowthSettings().evidence(toy("el"))
-    tokens = [Token(piece, -20, origin="character") for piece in characters("el").numbers]
-    tokens += [Token(piece, -20, origin="donor") for piece in donor]
-    goal = Goal(evidence.select, evidence.target)
-    speech = {
-        evidence.language: PruningInput(
-            training_text(GrowthSettings().evidence(toy("el"))), goal, reserve, ["Grek"]
-        )
-    }
-    pruned = prune(tokens, speech, PruneSettings(), 10, 0)
-    assert goal.met(live_trie(pruned.tokens), live_scores(pruned.tokens))
-    return pruned
-
-
 def test_a_repair_restores_pruned_tokens_but_not_useless_ones():
-    pruned = pruned_with(["ωωω", "ψψψ", *pieces_of(grow()[0].additions)], [])
+    growth, evidence = grow()
+    tokens = [Token(piece, -20, origin="character") for piece in characters("el").numbers]
+    # The vocabulary is on target only by these, which are marked as unused.
+    tokens += [Token(piece, -20, origin="donor") for piece in ["ωωω", "ψψψ", *pieces_of(growth.additions)]]
+    pruned = prune(tokens, {"el": training_text(evidence)}, {"el": evidence.goal}, ["Grek"], PruneSettings())
+    assert evidence.goal.met(live_trie(pruned.tokens), live_scores(pruned.tokens))
     assert not {"ωωω", "ψψψ"} & {token.piece for token in pruned.tokens}
     assert pruned.kept_unused["repairs"] == pruned.repairs["el"]["restored"] > 0
-
-
-def test_a_repair_adds_from_the_reserve_where_that_takes_fewer():
-    evidence = GrowthSettings().evidence(toy("el"))
-    words = rank_words(evidence, characters("el"))
-    pruned = pruned_with(words, grow()[0].additions)
-    assert pruned.repairs["el"]["added"] > 0
-    assert pruned.repairs["el"].total() < pruned_with(words, []).repairs["el"].total()
 
 
 def test_a_word_that_opens_a_run_is_a_candidate_behind_its_space():

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 
-from duplex_vocab.vocab.em import TrainingText, expected_counts
 from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, occurrences
-from duplex_vocab.vocab.picker import Picker, Problem
+from duplex_vocab.vocab.picker import DISCOUNT, Picker, Problem
+from duplex_vocab.vocab.scores import TrainingText, expected_counts
 from duplex_vocab.vocab.spans import find_spans
 
 ALPHABET = "abé한"
@@ -94,14 +94,14 @@ def test_a_long_run_does_not_underflow():
 
 
 def problem_of(words, random):
-    cost = np.cumsum([[random.randint(0, 8) / 64 for _ in range(6)] for _ in words], axis=1)
-    return Problem(
-        words, np.array([random.randint(1, 3) for _ in words]), cost, np.full(len(words), 1 / 1024)
-    )
+    costs = np.cumsum([[random.randint(1, 8) / 64 for _ in range(6)] for _ in range(3)], axis=1)
+    counts, weights, kinds = (np.array([random.randint(1, 3) for _ in words]) for _ in range(3))
+    return Problem(words, counts, weights / 4, kinds - 1, costs)
 
 
 def word_cost(problem, index, tokens):
-    return problem.cost[index, min(tokens, 5)] + problem.slope[index] * tokens
+    costs = problem.costs[problem.kinds[index]]
+    return problem.weights[index] * (costs[min(tokens, 5)] + max(tokens - 5, 0) * (costs[5] - costs[4]))
 
 
 def plain_cost(problem, pieces):
@@ -126,33 +126,33 @@ def plain_gain(problem, pieces, candidate):
 @given(WORDS, PIECES, st.integers(1, 3), st.randoms())
 def test_each_pick_is_the_best_and_the_cost_stays_exact(words, pieces, min_count, random):
     problem = problem_of(words, random)
-    picker = Picker(problem, Trie(pieces), lambda piece: piece != "ab", 4, min_count, 0)
-    candidates = {
-        word[at : at + size] for word in words for at in range(len(word)) for size in range(1, 5)
-    } - {"ab"}
-    for size in range(1, 5):
-        known = pieces + picker.pieces()
-        gains = {candidate: plain_gain(problem, known, candidate) for candidate in candidates}
-        best = max((gain for gain, support in gains.values() if support >= min_count), default=0)
-        assert picker.grow(size) == (best > 0)
-        if not best:
-            break
-        assert gains[picker.pieces()[-1]][0] == best
-    chosen = set(picker.pieces())
-    picker.reorder()
-    assert set(picker.pieces()) == chosen
-    picker.swap()
-    assert picker.cost == pytest.approx(plain_cost(problem, pieces + picker.pieces()))
+    picker = Picker(problem, Trie(pieces), 4, min_count)
+    candidates = [picker.spans.spelling(each, words) for each in range(1, len(picker.spans.example))]
+
+    def merit(candidate):
+        gain, support = plain_gain(problem, pieces, candidate)
+        return gain * support / (support + DISCOUNT) if support >= min_count else 0
+
+    for _ in range(4):
+        best, picked = max(map(merit, candidates), default=0), picker.best()
+        assert (picked is not None) == (best > 0)
+        if picked:
+            assert merit(candidates[picked - 1]) == pytest.approx(best)
+            picker.take(picked)
+            pieces = [*pieces, candidates[picked - 1]]
+        problem = problem._replace(weights=np.array([random.randint(0, 3) / 4 for _ in words]))
+        picker.reweigh(problem.weights)
+        assert picker.cost == pytest.approx(plain_cost(problem, pieces))
 
 
 @given(WORDS, PIECES, PIECES, st.integers(1, 3), st.booleans(), st.randoms())
 def test_spans_are_the_substrings_that_may_be_tokens(words, pieces, named, min_count, shared, random):
     problem, named = problem_of(words, random), sorted(set(named) - set(pieces))
     spans = find_spans(problem.words, problem.counts, Trie(pieces), 4, min_count, named, shared)
-    holders = defaultdict(list)
+    found_in = defaultdict(list)
     for index, word in enumerate(problem.words):
         for begin, end in combinations(range(len(word) + 1), 2):
-            holders[word[begin:end]].append(index)
+            found_in[word[begin:end]].append(index)
 
     def is_candidate(piece, rows):
         if shared and len(piece) > 1 and len(set(rows)) == 1:
@@ -161,33 +161,27 @@ def test_spans_are_the_substrings_that_may_be_tokens(words, pieces, named, min_c
 
     expected = {
         piece: sorted(set(rows))
-        for piece, rows in holders.items()
+        for piece, rows in found_in.items()
         if piece not in pieces and (piece in named or is_candidate(piece, rows))
     }
     assert expected == {
-        spans.spelling(candidate, problem.words): spans.holders[first:end].tolist()
-        for candidate, (first, end) in enumerate(pairwise(spans.holders_first))
+        spans.spelling(candidate, problem.words): spans.words[first:end].tolist()
+        for candidate, (first, end) in enumerate(pairwise(spans.words_first))
         if end > first
     }
 
 
+def by_tokens(*words):
+    ones = np.ones(len(words), np.int64)
+    return Problem(list(words), 5 * ones, ones / 8, 0 * ones, np.arange(6.0)[None])
+
+
 def test_a_donors_string_wins_a_tie(monkeypatch):
     monkeypatch.setattr("duplex_vocab.vocab.picker.DONOR_USES", 0)
-    problem = Problem(["ab", "cd"], np.full(2, 5), np.tile(np.arange(6.0), (2, 1)) / 8, np.zeros(2))
-    pickers = [Picker(problem, Trie("abcd"), bool, 4, 1, 1, donor) for donor in (["ab"], ["cd"])]
-    assert [each.grow(1) and each.pieces() for each in pickers] == [["ab"], ["cd"]]
-
-
-def test_swapping_drops_a_pick_that_later_ones_made_useless():
-    words = ["abcx", "abcy"]
-    cost = np.tile(np.arange(6.0), (2, 1))
-    picker = Picker(Problem(words, np.ones(2, np.int64), cost / 8, np.zeros(2)), Trie("abcxy"), bool, 4, 1, 0)
-    picker.grow(3)
-    assert picker.pieces()[0] == "abc"
-    picker.swap()
-    assert sorted(picker.pieces()) == words
+    for donor in ("ab", "cd"):
+        picker = Picker(by_tokens("ab", "cd"), Trie("abcd"), 4, 1, [donor])
+        assert picker.spans.spelling(picker.best(), ["ab", "cd"]) == donor
 
 
 def test_tokens_longer_than_any_candidate_still_count():
-    problem = Problem(["abababa"], np.ones(1, np.int64), np.arange(8.0)[None] / 8, np.zeros(1))
-    assert Picker(problem, Trie(["a", "b", "ababab"]), bool, 2, 1, 0).cost == 2 / 8
+    assert Picker(by_tokens("abababa"), Trie(["a", "b", "ababab"]), 2, 1).cost == 2 / 8

@@ -9,9 +9,8 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.base import donor_strings, merge, read_base_model, read_donor, stand_in_model
 from duplex_vocab.vocab.blocks import block_of
-from duplex_vocab.vocab.budget import spread_budget
 from duplex_vocab.vocab.characters import character_tokens, rare_characters
-from duplex_vocab.vocab.growth import Attempt, Growth, TargetSettings, with_characters
+from duplex_vocab.vocab.growth import Attempt, Growth, TargetSettings, spread_budget, with_characters
 from duplex_vocab.vocab.pruning import PruneSettings, pruning_rule
 from duplex_vocab.vocab.vocabulary import CONTROL_TOKENS, Token
 from support.helium import AWKWARD_PIECES, write_helium
@@ -116,9 +115,7 @@ def straight(prefix, start, fall, size=10):
     attempt = Attempt(
         name="", tokens=size, cut_rate=0, stop="budget", curve=[(0, start), (size, start - size * fall)]
     )
-    return Growth(
-        additions=[(f"{prefix}{index}", "word") for index in range(size)], reserve=[], attempts=[attempt]
-    )
+    return Growth(additions=[(f"{prefix}{index}", "word") for index in range(size)], attempts=[attempt])
 
 
 def test_a_budget_goes_where_it_prevents_most():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.vocab.screening import HolderIndex, Screen, tokens_to_review
+from duplex_vocab.vocab.screening import RecordingIndex, Screen, tokens_to_review
 from duplex_vocab.vocab.token_settings import TokenSettings, with_word_files
 from duplex_vocab.vocab.vocabulary import Token
 
@@ -77,11 +77,11 @@ def test_bad_settings_say_why(settings, said):
     st.dictionaries(st.text("ab가", min_size=1, max_size=7), st.sampled_from([None, 0, 1]), min_size=1),
     st.text("ab가", min_size=2, max_size=5),
 )
-def test_the_index_agrees_with_reading_every_word(holders, piece):
-    words = list(holders)
-    sole = {word: holder for word, holder in holders.items() if holder is not None}
-    found = {holder for word, holder in holders.items() if piece in word}
-    index = HolderIndex(words, np.arange(len(words)), table_of(words), sole)
+def test_the_index_agrees_with_reading_every_word(recordings, piece):
+    words = list(recordings)
+    sole = {word: recording for word, recording in recordings.items() if recording is not None}
+    found = {recording for word, recording in recordings.items() if piece in word}
+    index = RecordingIndex(words, np.arange(len(words)), table_of(words), sole)
     assert index.is_private(piece) == (len(found) == 1 and None not in found)
 
 
@@ -108,3 +108,21 @@ def test_an_exclusion_works_as_it_is_typed(tmp_path, entry):
 def test_a_missing_file_without_a_suffix_is_no_pattern(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
         with_word_files(["lists/names"], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("entry", "word"),
+    [
+        ("ışıkdere", "Işıkdere"),
+        ("IŞIKDERE", "Işıkdere'ye"),
+        ("iğnesu", "İğnesu"),
+        ("İĞNESU", "iğnesu"),
+        ("İPEK", "İpek'in"),
+        ("ΠΑΠΑΔΑΚΗΣ", "Παπαδάκης"),
+        ("STRASSNER", "Straßner"),
+    ],
+)
+def test_a_word_or_pattern_is_excluded_in_any_case(entry, word):
+    for exclude in ([[entry]], [f"^{entry}"]):
+        assert TokenSettings(exclude=exclude).excludes(f"▁{word}")
+        assert not TokenSettings(exclude=exclude).excludes("▁ışık")

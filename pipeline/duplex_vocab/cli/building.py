@@ -15,11 +15,15 @@ from duplex_vocab.cli.options import (
     print_result,
 )
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.stages import STAGES
 
 if TYPE_CHECKING:
     from duplex_vocab.cli.starter import OwnFiles
     from duplex_vocab.config import Config
+
+STAGES = ("fetch", "align", "prepare", "base", "characters", "grow", "score", "prune", "export", "report")
+# Each worker holds the whole base vocabulary and one language, so more rarely pay.
+_MOST_DEFAULT_WORKERS = 8
+_ROLES = {"timings": "word timings", "speech": "audio with transcripts", "text": "spoken text or word counts"}
 
 
 def add_extend_options(parser: argparse.ArgumentParser, objective: str = "cut") -> None:
@@ -77,10 +81,6 @@ def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
     return config
 
 
-# Each worker holds the whole base vocabulary and one language, so more rarely pay.
-_MOST_DEFAULT_WORKERS = 8
-
-
 def build_arguments(parser: argparse.ArgumentParser) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     parser.add_argument("config", metavar="CONFIG", help="a TOML file, or quickstart, open or polyplex")
@@ -124,7 +124,7 @@ def run_build(arguments: argparse.Namespace) -> None:
     runner = Runner(Store(), arguments.workers, arguments.dry_run)
     build = Build(configure(arguments.config, languages, arguments.method), arguments.config, runner)
     if arguments.dry_run:
-        print("\n".join(plan_lines(build, arguments.until)))
+        print("\n".join(plan_lines(build, STAGES[: STAGES.index(arguments.until) + 1])))
         return
     out = arguments.out or default_out(arguments.config, arguments.method)
     if summary := build.run(out, arguments.until):
@@ -178,7 +178,7 @@ def run_report(arguments: argparse.Namespace) -> None:
     """Write a report's pages again from its saved figures."""
     from duplex_vocab.core.publish import output_folder
     from duplex_vocab.core.tally import log
-    from duplex_vocab.report.render import write_pages
+    from duplex_vocab.report.pages import write_pages
     from duplex_vocab.report.summary import load_report
 
     saved = load_report(arguments.build)
@@ -188,9 +188,6 @@ def run_report(arguments: argparse.Namespace) -> None:
     with output_folder(out) as staged:
         write_pages(saved, staged)
     print(f"Report: {out / 'index.html'}")
-
-
-_ROLES = {"timings": "word timings", "speech": "audio with transcripts", "text": "spoken text or word counts"}
 
 
 class _InOrder(argparse.Action):

@@ -1,13 +1,22 @@
 """The search's objective: the cuts that each training word is expected to suffer at each number of tokens."""
 
+from collections import Counter
+
 import numpy as np
 
 from duplex_vocab.measure.word_table import Array, Status
 from duplex_vocab.text.words import WORD_START, strip_punctuation
-from duplex_vocab.vocab.growth import Evidence
+from duplex_vocab.vocab.growth import LONGEST_WORD, Evidence, extra_tokens
+from duplex_vocab.vocab.lattice import Trie
+from duplex_vocab.vocab.picker import Problem
+from duplex_vocab.vocab.pruning import is_cjk_word_start
 
-# A word of more tokens costs as much as one of this many, apart from the term in its length.
-MOST_TOKENS = 24
+# A word of more tokens is as good as cut.
+MOST_TOKENS = 16
+# Every token costs this much of a cut, so that a step towards a shorter word counts for something.
+TOKEN_COST = 0.002
+# The filtered rate does not see punctuation, but a trainer does: each of its tokens costs this much of a cut.
+_PUNCTUATION_COST = 0.01
 _LONGEST = 40
 # Each estimate leans on a coarser one, as if that had lent it this many timed words: a length on the next
 # shorter, a word's tempo on the average, a tempo's chances on its length's, and a word's on its tempo's.
@@ -28,7 +37,9 @@ class _Timed:
             table.group[rows],
         )
         self.frames = np.minimum(table.frames[rows], MOST_TOKENS)
-        self._cuttable = self.count * evidence.can_be_cut()[rows]
+        self._cuttable = self.count
+        if evidence.objective == "cut":
+            self._cuttable = self.count * (table.status[rows] == Status.KEPT)
         self.totals = np.bincount(self.form, self.count, len(evidence.forms))
 
     def cuts(self, key: Array, keys: int) -> tuple[Array, Array]:
@@ -106,3 +117,49 @@ def expected_cuts(evidence: Evidence, text_weight: float) -> tuple[Array, Array]
     else:  # estimated frames say nothing of a word beyond its length
         weights, chances = timed.totals + text, by_length[lengths]
     return weights / max(weights.sum(), 1), chances
+
+
+def _by_tokens(words: list[str], counts: Array, weights: Array) -> Problem:
+    """Strings that cost their weight for each token."""
+    costs = np.arange(MOST_TOKENS + 1, dtype=np.float32)[None]
+    return Problem(words, counts, weights, np.zeros(len(words), np.int64), costs)
+
+
+def _punctuation(evidence: Evidence) -> Problem:
+    """The marks at the ends of the training words, as words of their own."""
+    table, marks = evidence.training, Counter[str]()
+    counts = np.bincount(table.word, table.count, len(table.words)).tolist()
+    for word, bare, count in zip(table.words, table.stripped_words, counts, strict=True):
+        if len(bare) < len(word) <= LONGEST_WORD:
+            opening, _, closing = word.partition(bare)
+            marks[WORD_START + opening if opening else ""] += int(count)
+            marks[closing] += int(count)
+    del marks[""]
+    uses = np.array(list(marks.values()), np.int64)
+    return _by_tokens(list(marks), uses, uses * _PUNCTUATION_COST / max(sum(counts), 1))
+
+
+def _run_openings(evidence: Evidence, words: Problem) -> Problem:
+    """In running text any word may open a run, behind `▁`, though a list of words never shows it there."""
+    table = evidence.training
+    opens = ~table.joined & np.roll(table.joined, -1)
+    share = table.count[opens].sum() / max(table.count[opens | table.joined].sum(), 1)
+    fits = [word[0] != WORD_START and len(word) < LONGEST_WORD for word in words.words]
+    inner = words.take(np.flatnonzero(fits))
+    opened = [WORD_START + word for word in inner.words]
+    # Only a standard `▁c` may become a token without having been seen.
+    counts = inner.counts * np.fromiter(map(is_cjk_word_start, opened), bool)
+    return inner._replace(words=opened, counts=counts, weights=share * inner.weights)
+
+
+def pose_problem(evidence: Evidence, trie: Trie, text_weight: float) -> Problem:
+    """A language's words with their costs, without those that are one token already."""
+    shares, chances = expected_cuts(evidence, text_weight)
+    costs = (chances + TOKEN_COST * np.arange(MOST_TOKENS + 1)).astype(np.float32)
+    words = Problem(evidence.forms, evidence.counts, shares, np.arange(len(shares)), costs)
+    parts = [words.take(np.flatnonzero((extra_tokens(evidence, trie) > 0) & (shares > 0)))]
+    if evidence.objective == "cut":
+        parts.append(_punctuation(evidence))
+    if evidence.runs_together:
+        parts.append(_run_openings(evidence, words))
+    return Problem.joined(parts)

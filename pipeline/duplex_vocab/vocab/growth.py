@@ -1,26 +1,33 @@
-"""What a language's vocabulary is chosen from: `train` for candidates, `select` for when to stop."""
+"""What both methods share: the evidence that a language grows on, its target, and the record of growth."""
 
-import math
-from collections.abc import Callable, Container, Iterable
+import heapq
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from duplex_vocab.core.settings import Settings
+from duplex_vocab.core.store import read_json, write_json
 from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective, spellings_of
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Encoding
-from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable
+from duplex_vocab.measure.word_table import Array, Numbering, Split, WordTable
 from duplex_vocab.text.languages import Language, LanguageCode, written_scripts
-from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.scripts import is_unspaced_character, letter_pattern
 from duplex_vocab.vocab.lattice import Meter, Segmentation, Texts, Trie, marked
 from duplex_vocab.vocab.screening import Screen
 from duplex_vocab.vocab.vocabulary import TokenOrigin, missing_characters
 
-# The cut rate at which a language may stop growing.
+# Longer entries are addresses or text that lost its spaces, not words.
+LONGEST_WORD = 64
+
+Stop = Literal["target", "budget", "size", "no_candidates", "no_gain"]
+BudgetGoal = Literal["mean", "worst"]
+Addition = tuple[str, TokenOrigin]
 
 
 class TargetSettings(Settings):
@@ -35,25 +42,31 @@ class TargetSettings(Settings):
         return max(0 if language.code in self.main_languages else self.rate, floor + self.margin)
 
 
-def with_headroom(target: float, floor: Cuts, standard_errors: float) -> float:
-    """A rate so far under the target that other speech of the same kind should meet it too."""
-    # Words without a frame move the floor and the rate alike, so only the cuts above the floor are chance.
-    above = min(target - floor.rate, 1)
-    error = math.sqrt(above * (1 - above) / max(floor.words, 1))
-    return max(floor.rate, target - standard_errors * error)
-
-
 def reaches(cuts: Cuts, target: float) -> bool:
     return cuts.rate <= target + 1e-12  # a rate equal to the target must not miss it by rounding
 
 
+class Goal(NamedTuple):
+    """A language's `select` split and the rate that it must keep."""
+
+    meter: Meter
+    target: float
+
+    def met(self, trie: Trie, scores: Array | None = None) -> bool:
+        return reaches(self.meter.cuts(trie, scores), self.target)
+
+
 @dataclass
 class Evidence:
+    """A language's words: `train` gives the candidates, and `select` says when to stop."""
+
     prepared: Prepared
     objective: Objective
     encoding: Encoding
     targets: TargetSettings
     screen: Screen = field(default_factory=Screen)
+    # On a frozen base: whether its normalizer and pre-tokenizer leave a string whole.
+    fits_base: Callable[[str], bool] | None = None
 
     @property
     def language(self) -> Language:
@@ -70,8 +83,15 @@ class Evidence:
     @cached_property
     def allows(self) -> Callable[[str], bool]:
         """Whether a string drawn from the training words may become a token."""
-        sole_holders = self.prepared.sole_holders
-        return self.screen.predicate(self.forms, self.training_forms, self.training, sole_holders)
+        sole_holders, fits_base = self.prepared.sole_holders, self.fits_base
+        screened = self.screen.predicate(self.forms, self.training_forms, self.training, sole_holders)
+        if fits_base is None:
+            return screened
+        # A token without a letter of this language's scripts would mostly change other languages' text.
+        own_letter = letter_pattern(self.scripts).search
+        return lambda piece: (
+            bool(len(piece) == 1 or own_letter(piece)) and screened(piece) and fits_base(piece)
+        )
 
     @cached_property
     def scripts(self) -> tuple[str, ...]:
@@ -107,32 +127,18 @@ class Evidence:
         """The distinct training words as a tokenizer meets them: behind `▁` where they follow a space."""
         return list(self._forms_and_rows[0])
 
-    def is_whole_word(self, piece: str) -> bool:
-        return len(piece) > 1 and piece in self._forms_and_rows[0]
-
-    def meter(self, split: Split) -> Meter:
-        table = self.prepared.table.part(split)
-        return Meter(CutCounter(table, self.objective, self.encoding, self.screen.settings.reserve))
-
     @cached_property
     def select(self) -> Meter:
-        return self.meter(Split.SELECT)
+        table = self.prepared.table.part(Split.SELECT)
+        return Meter(CutCounter(table, self.objective, self.encoding, self.screen.settings.reserve))
 
     @cached_property
     def target(self) -> float:
         return self.targets.for_floor(self.language, self.select.counter.floor().rate)
 
-    def can_be_cut(self) -> Array:
-        """Which training rows count in the objective."""
-        status = self.training.status
-        return np.asarray(status == Status.KEPT if self.objective == "cut" else status < Status.LAST)
-
-
-# What growing a language gives, by either method.
-
-
-Stop = Literal["target", "budget", "size", "no_candidates", "no_gain"]
-Addition = tuple[str, TokenOrigin]
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.select, self.target)
 
 
 class Attempt(BaseModel):
@@ -149,8 +155,6 @@ class Attempt(BaseModel):
 class Growth(BaseModel):
     # Most useful first, so that any beginning of the list is a smaller vocabulary.
     additions: list[Addition]
-    # What would have come next, for repairs.
-    reserve: list[Addition]
     # The one that was kept comes first.
     attempts: list[Attempt]
     # For the recipe: each tier in the order run, with the number of additions at its end.
@@ -162,7 +166,61 @@ class Growth(BaseModel):
             return self
         attempts = [self.attempts[0].model_copy(update={"stop": "budget"}), *self.attempts[1:]]
         tiers = [(tier, min(end, size)) for tier, end in self.tiers]
-        return Growth(additions=self.additions[:size], reserve=[], attempts=attempts, tiers=tiers)
+        return Growth(additions=self.additions[:size], attempts=attempts, tiers=tiers)
+
+
+def save_growth(folder: Path, code: str, growth: Growth) -> None:
+    write_json(folder / f"{code}.growth.json", growth.model_dump())
+
+
+def load_growth(folder: Path, code: str) -> Growth:
+    return Growth.model_validate(read_json(folder / f"{code}.growth.json"))
+
+
+def _smoothed_rates(curve: list[tuple[int, float]]) -> Array:
+    """The rate at each number of tokens on the curve's lower convex hull, so that chance decides less."""
+    hull: list[tuple[int, float]] = []
+    for size, rate in curve:
+        while len(hull) > 1:
+            (first_size, first_rate), (last_size, last_rate) = hull[-2:]
+            if (last_rate - first_rate) * (size - first_size) < (rate - first_rate) * (
+                last_size - first_size
+            ):
+                break
+            hull.pop()
+        hull.append((size, rate))
+    sizes, rates = np.array(hull).T
+    return np.asarray(np.interp(np.arange(curve[-1][0] + 1), sizes, rates))
+
+
+def spread_budget(
+    growths: Mapping[str, Growth], budget: int, goal: BudgetGoal, weights: Mapping[str, float]
+) -> dict[str, int]:
+    """How many additions each language keeps, when all grew alone. One that another took is free."""
+    rates = {
+        code: _smoothed_rates(growth.attempts[0].curve) * weights.get(code, 1)
+        for code, growth in growths.items()
+    }
+    kept = dict.fromkeys(growths, 0)
+    queue: list[tuple[float, int, str]] = []
+
+    def offer(code: str) -> None:
+        size = kept[code]
+        if size < len(growths[code].additions) and weights.get(code, 1) > 0:
+            gain = rates[code][size] - rates[code][size + 1]
+            # The worst language goes first only while tokens still help it.
+            urgency = gain if goal == "mean" or gain <= 0 else rates[code][size]
+            heapq.heappush(queue, (-round(urgency, 15), size, code))
+
+    for code in growths:
+        offer(code)
+    taken: set[str] = set()
+    while queue and len(taken) < budget:
+        _, size, code = heapq.heappop(queue)
+        taken.add(growths[code].additions[size][0])
+        kept[code] += 1
+        offer(code)
+    return kept
 
 
 def with_characters(additions: Iterable[Addition], known: Container[str]) -> list[Addition]:
@@ -176,19 +234,8 @@ def with_characters(additions: Iterable[Addition], known: Container[str]) -> lis
     return list(complete.items())
 
 
-def as_additions(pieces: Iterable[str], evidence: Evidence) -> list[Addition]:
-    return [(piece, "word" if evidence.is_whole_word(piece) else "subword") for piece in pieces]
-
-
 def pieces_of(additions: Iterable[Addition]) -> list[str]:
     return [piece for piece, _ in additions]
-
-
-# Tier 2's candidates: whole words.
-
-
-# Longer entries are addresses or text that lost its spaces, not words.
-LONGEST_WORD = 64
 
 
 def extra_tokens(evidence: Evidence, trie: Trie) -> Array:

@@ -1,4 +1,4 @@
-"""Segmenting many words at once, and again only where a new token applies."""
+"""Segmenting many words at once with a trie in flat arrays, and again only where a new token applies."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +13,10 @@ from duplex_vocab.measure.encoders import Encoded, Encoder, Starts
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import WORD_START
 
-# Tokens as a trie in flat arrays, for compiled loops to walk.
-
-
 NONE = -1
+# Stands for "every token costs the same", which gives a word its fewest tokens.
+_NO_SCORES = np.zeros(0)
+_UNKNOWN_SCORE = -1010.0
 
 
 class Texts(NamedTuple):
@@ -111,11 +111,6 @@ class Trie:
         return twin
 
 
-# Stands for "every token costs the same", which gives a word its fewest tokens.
-_NO_SCORES = np.zeros(0)
-_UNKNOWN_SCORE = -1010.0
-
-
 def marked(text: str) -> str:
     """The text as a tokenizer's model sees it after a space."""
     return WORD_START + text.replace(" ", WORD_START)
@@ -165,7 +160,7 @@ def _segment(
 
 
 @njit(cache=True)
-def _holders(codes: Array, offsets: Array, edges: Array, weights: Array, found: Array) -> Array:
+def _units_holding(codes: Array, offsets: Array, edges: Array, weights: Array, found: Array) -> Array:
     """The units that hold any token of the trie. Adds a unit's weight to `found` for each that it holds."""
     holds = np.zeros(len(offsets) - 1, np.bool_)
     for unit in range(len(holds)):
@@ -184,7 +179,7 @@ def _holders(codes: Array, offsets: Array, edges: Array, weights: Array, found: 
 def occurrences(texts: Texts, weights: Array, trie: Trie) -> Array:
     """How often each token occurs anywhere in the texts, whether or not a segmentation takes it."""
     found = np.zeros(len(trie))
-    _holders(*texts, trie.edges, weights, found)
+    _units_holding(*texts, trie.edges, weights, found)
     return found
 
 
@@ -206,7 +201,7 @@ class Segmentation:
     def update(self, trie: Trie, changed: Trie, scores: Array | None = None) -> None:
         """Segment again the texts that hold a token that is new, or whose score has changed."""
         weights = np.zeros(len(self.texts.offsets))
-        self.redo(_holders(*self.texts, changed.edges, weights, np.zeros(len(changed))), trie, scores)
+        self.redo(_units_holding(*self.texts, changed.edges, weights, np.zeros(len(changed))), trie, scores)
 
     def lengths(self) -> Array:
         """Each text's number of tokens."""
@@ -255,11 +250,8 @@ class Trial:
         return self.cuts
 
 
-# A vocabulary that is not exported yet, behind the interface of real tokenizers.
-
-
 class LatticeEncoder(Encoder):
-    """Ids are the trie's numbers; a byte's id follows them."""
+    """A vocabulary that is not exported yet. Ids are the trie's numbers; a byte's id follows them."""
 
     def __init__(self, trie: Trie, scores: Array | None = None) -> None:
         self.name, self.size, self.unknown_id = "", len(trie), None

@@ -1,7 +1,7 @@
-"""Every candidate's gain, kept current as tokens are added and taken away."""
+"""Every candidate's gain, kept current as tokens are added and words are weighed anew."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -14,15 +14,45 @@ _BLOCK_BITS = 5
 _FAR = 1000
 # Costs are whole multiples of this, so that adding and taking back leaves no rounding behind.
 COST_UNIT = 2.0**-50
+# A candidate that shortens this many uses is trusted for half of its gain.
+DISCOUNT = 1.0
 # A donor has seen its strings in text of its own, which counts as this many uses.
 DONOR_USES = 1
 
 
-class _State(NamedTuple):
-    # cost[word, n] is what the word costs at n tokens; each token beyond the last column adds `slope`.
-    cost: Array
-    slope: Array
+class Problem(NamedTuple):
+    """Choose tokens to lower the sum over words of `weights[word] * costs[kinds[word], its tokens]`."""
+
+    words: list[str]
+    # How often each word was seen.
     counts: Array
+    weights: Array
+    kinds: Array
+    # Each token beyond the last column costs as much as the last one did.
+    costs: Array
+
+    def take(self, rows: Array) -> Self:
+        used, kinds = np.unique(self.kinds[rows], return_inverse=True)
+        words = [self.words[row] for row in rows.tolist()]
+        return type(self)(words, self.counts[rows], self.weights[rows], kinds, self.costs[used])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        firsts = np.cumsum([0, *(len(part.costs) for part in parts)])
+        return cls(
+            [word for part in parts for word in part.words],
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.kinds + first for part, first in zip(parts, firsts, strict=False)]),
+            np.concatenate([part.costs for part in parts]),
+        )
+
+
+class _State(NamedTuple):
+    counts: Array
+    weights: Array
+    kinds: Array
+    costs: Array
     chosen: Array
     offered: Array
     gain: Array
@@ -42,20 +72,25 @@ def _merit(gain: int, support: int, min_count: int, discount: float) -> float:
 
 
 @njit(cache=True, inline="always")
-def _cost(cost: Array, slope: Array, word: int, tokens: int) -> int:
-    return int(cost[word, min(tokens, cost.shape[1] - 1)] + slope[word] * tokens)
+def _cost(costs: Array, kind: int, weight: float, tokens: int) -> int:
+    last = costs.shape[1] - 1
+    if tokens <= last:
+        return int(weight * costs[kind, tokens])
+    return int(weight * (costs[kind, last] + (tokens - last) * (costs[kind, last] - costs[kind, last - 1])))
 
 
 @njit(cache=True)
 def _credit(spans: Spans, state: _State, words: Array, sign: int) -> int:
     """Add or take back these words' part in every candidate's gain, and return what they cost."""
     first, begin, end, candidate, price = spans.first, spans.begin, spans.end, spans.candidate, spans.price
-    cost, slope, counts, chosen, offered, gain, support, bounds, visited, min_count, discount = state
+    counts, weights, kinds, costs, chosen, offered, gain, support, bounds, visited, min_count, discount = (
+        state
+    )
     before, after = np.empty(128, np.int64), np.empty(128, np.int64)
     total = 0
     for word in words:
         low, high = first[word], first[word + 1]
-        size = end[high - 1]
+        size, kind, weight = end[high - 1], kinds[word], weights[word] / COST_UNIT
         before[: size + 1], after[: size + 1] = _FAR, _FAR
         before[0], after[size] = 0, 0
         for edge in range(low, high):
@@ -64,14 +99,14 @@ def _credit(spans: Spans, state: _State, words: Array, sign: int) -> int:
         for edge in range(high - 1, low - 1, -1):
             if chosen[candidate[edge]]:
                 after[begin[edge]] = min(after[begin[edge]], after[end[edge]] + price[edge])
-        now = _cost(cost, slope, word, before[size])
+        now = _cost(costs, kind, weight, before[size])
         total += now
         visited[KNOWN] += 1  # a fresh mark, so that a candidate is credited once a word
         for edge in range(low, high):
             tokens, each = before[begin[edge]] + price[edge] + after[end[edge]], candidate[edge]
             if tokens < before[size] and visited[each] != visited[KNOWN]:
                 visited[each] = visited[KNOWN]
-                gain[each] += sign * (now - _cost(cost, slope, word, tokens))
+                gain[each] += sign * (now - _cost(costs, kind, weight, tokens))
                 support[each] += sign * counts[word]
                 if sign > 0 and offered[each]:
                     merit = _merit(gain[each], support[each], min_count, discount)
@@ -82,10 +117,10 @@ def _credit(spans: Spans, state: _State, words: Array, sign: int) -> int:
 
 
 @njit(cache=True)
-def _switch(spans: Spans, state: _State, candidate: int, on: bool) -> int:
-    words = spans.holders[spans.holders_first[candidate] : spans.holders_first[candidate + 1]]
+def _take(spans: Spans, state: _State, candidate: int) -> int:
+    words = spans.words[spans.words_first[candidate] : spans.words_first[candidate + 1]]
     before = _credit(spans, state, words, -1)
-    state.chosen[candidate] = on
+    state.chosen[candidate] = True
     return _credit(spans, state, words, 1) - before
 
 
@@ -109,119 +144,51 @@ def _best(state: _State) -> tuple[int, float]:
             bounds[node] = max(bounds[2 * node], bounds[2 * node + 1])
 
 
-def _in_units(costs: Array) -> Array:
-    scaled = np.divide(costs, COST_UNIT)
-    return np.asarray(np.rint(scaled, out=scaled), np.int64)
-
-
-class Problem(NamedTuple):
-    """Choose tokens to lower the sum over words of `cost[word, tokens] + slope[word] * tokens`."""
-
-    words: list[str]
-    counts: Array
-    cost: Array
-    slope: Array
-
-
 class Picker:
     """Chooses among the substrings of a problem's words; a change costs only the words that hold it."""
 
     def __init__(
-        self,
-        problem: Problem,
-        trie: Trie,
-        allows: Callable[[str], bool],
-        longest: int,
-        min_count: int,
-        discount: float,
-        donor: Sequence[str] = (),
-        shared: bool = False,
+        self, problem: Problem, trie: Trie, longest: int, min_count: int, donor: Sequence[str] = ()
     ) -> None:
-        """The `donor` strings come first among the candidates, and so win ties. See `find_spans`."""
-        self._words, self._allows = problem.words, allows
-        self.spans = find_spans(problem.words, problem.counts, trie, longest, min_count, donor, shared)
+        """The `donor` strings are candidates 1, 2 and so on, and so win ties."""
+        self.spans = find_spans(problem.words, problem.counts, trie, longest, min_count, donor, shared=True)
         size = len(self.spans.example)
-        cost, slope = (_in_units(each) for each in (problem.cost, problem.slope))
         gain, support, visited = np.zeros((size, 3), np.int64).T  # side by side, as they are read together
         support[1 : len(donor) + 1] = DONOR_USES
-        bounds = np.zeros(2 << (size >> _BLOCK_BITS).bit_length())
         chosen = np.arange(size) == KNOWN
         self._state = _State(
-            cost,
-            slope,
-            problem.counts,
-            chosen,
-            ~chosen,
-            gain,
-            support,
-            bounds,
-            visited,
-            min_count,
-            float(discount),
+            counts=problem.counts,
+            weights=problem.weights.copy(),
+            kinds=problem.kinds,
+            costs=problem.costs,
+            chosen=chosen,
+            offered=~chosen,
+            gain=gain,
+            support=support,
+            bounds=np.zeros(2 << (size >> _BLOCK_BITS).bit_length()),
+            visited=visited,
+            min_count=min_count,
+            discount=DISCOUNT,
         )
         self._total = _credit(self.spans, self._state, np.arange(len(problem.words), dtype=np.int32), 1)
-        self.picks: list[int] = []
 
     @property
     def cost(self) -> float:
         return self._total * COST_UNIT
 
-    def spelling(self, candidate: int) -> str:
-        return self.spans.spelling(candidate, self._words)
+    def best(self, min_gain: float = 0) -> int | None:
+        """The candidate to take next, unless none gains more than `min_gain`."""
+        candidate, merit = _best(self._state)
+        return candidate if merit * COST_UNIT > min_gain else None
 
-    def pieces(self, first: int = 0) -> list[str]:
-        return [self.spelling(candidate) for candidate in self.picks[first:]]
+    def take(self, candidate: int) -> None:
+        self._total += _take(self.spans, self._state, candidate)
 
-    def _switch(self, candidate: int, on: bool) -> None:
-        self._total += _switch(self.spans, self._state, candidate, on)
+    def refuse(self, candidate: int) -> None:
+        self._state.offered[candidate] = False
 
-    def _may_take(self, candidate: int) -> bool:
-        return self._allows(self.spelling(candidate))
-
-    def _take_best(self, min_gain: float) -> int | None:
-        while True:
-            candidate, merit = _best(self._state)
-            if merit * COST_UNIT <= min_gain:
-                return None
-            if self._may_take(candidate):
-                self._switch(candidate, True)
-                return candidate
-            self._state.offered[candidate] = False
-
-    def grow(self, size: int, min_gain: float = 0) -> bool:
-        """Pick until there are `size` picks; false if the candidates run out first."""
-        while len(self.picks) < size:
-            candidate = self._take_best(min_gain)
-            if candidate is None:
-                return False
-            self.picks.append(candidate)
-        return True
-
-    def swap(self, min_gain: float = 0) -> None:
-        """Give up each pick in turn for the best candidate then, which may be itself or none."""
-        kept = []
-        for pick in self.picks:
-            self._switch(pick, False)
-            if (candidate := self._take_best(min_gain)) is not None:
-                kept.append(candidate)
-        self.picks = kept
-
-    def shrink(self, size: int) -> None:
-        while len(self.picks) > size:
-            self._switch(self.picks.pop(), False)
-
-    def reorder(self) -> None:
-        """Put the picks in order of use again, as swapping does not."""
-        state, picks = self._state, self.picks.copy()
-        offered = state.offered.copy()
-        self.shrink(0)
-        state.offered[:] = False
-        state.offered[picks] = True
-        self.grow(len(picks))
-        # A pick that helps only after a later one must not be lost.
-        for pick in picks:
-            if not state.chosen[pick]:
-                self._switch(pick, True)
-                self.picks.append(pick)
-        state.offered[:] = offered
-        state.bounds[:] = np.inf
+    def reweigh(self, weights: Array) -> None:
+        words = np.flatnonzero(weights != self._state.weights).astype(np.int32)
+        self._total -= _credit(self.spans, self._state, words, -1)
+        self._state.weights[words] = weights[words]
+        self._total += _credit(self.spans, self._state, words, 1)

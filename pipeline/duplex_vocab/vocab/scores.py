@@ -1,22 +1,33 @@
-"""Turning the EM's probabilities into scores that keep words short."""
+"""Unigram scores: probabilities by expectation-maximization, made into scores that keep words short."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from pydantic import Field
 
 from duplex_vocab.core.settings import Settings
+from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.word_table import Array
+from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.words import leading_punctuation
 from duplex_vocab.vocab.characters import with_reserved_scores
-from duplex_vocab.vocab.em import LEAST, TrainingText, log_probabilities
-from duplex_vocab.vocab.growth import reaches
-from duplex_vocab.vocab.lattice import NONE, Meter, Segmentation, Texts, Trie
+from duplex_vocab.vocab.growth import Evidence, Goal
+from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, marked, step
 from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, SCORE_STEP, Token, fault_of
 
+# The probability of a token that the text does not use, and of a character that is no token.
+LEAST = 1e-10
+# LEAST to this power is still a float, so no sum below can overflow. Speech holds no longer tokens.
+_LONGEST = 28
 # With more, spelling out a control token could score below the token itself.
 MOST_PENALTY = 30
 _PENALTY_STEP = 10
+# On a frozen base: where among the old scores the typical new one might best lie, and the steps from there.
+_LEVELS = (0.1, 0.5, 0.9, 0.99, 0.999)
+_NUDGES = np.geomspace(1, 1 / 16, 16)
 
 
 class ScoreSettings(Settings):
@@ -34,14 +45,96 @@ class ScoreSettings(Settings):
         return MOST_PENALTY if method == "search" else _PENALTY_STEP
 
 
-class Goal(NamedTuple):
-    """A language's `select` split and the rate that it must keep."""
+class TrainingText(NamedTuple):
+    """Distinct words or runs, with punctuation, as a trainer would encode them."""
 
-    meter: Meter
-    target: float
+    texts: Texts
+    counts: Array
+    weights: Array
 
-    def met(self, trie: Trie, scores: Array | None = None) -> bool:
-        return reaches(self.meter.cuts(trie, scores), self.target)
+    def save(self, path: Path) -> None:
+        np.savez(path, *self.texts, self.counts, self.weights)
+
+    @classmethod
+    def load(cls, path: Path) -> "TrainingText":
+        with np.load(path) as stored:
+            codes, offsets, counts, weights = stored.values()
+        return cls(Texts(codes, offsets), counts, weights)
+
+    def uses(self, trie: Trie, scores: Array) -> Array:
+        return Segmentation(self.texts, trie, scores).uses(self.counts, len(trie)).astype(np.int64)
+
+
+def training_text(evidence: Evidence, size_exponent: float = 0) -> TrainingText:
+    """A language's training words, weighing in all their number to the power `size_exponent`."""
+    table = evidence.training
+    counter = CutCounter(table, "raw", evidence.prepared.encoding(evidence.encoding))
+    # In running text a word on its own, as in a list, stands for one that follows no space.
+    alone = set(table.words) if evidence.runs_together else set()
+    units, counts = [], []
+    for unit, count in zip(counter.units, counter.unit_counts().tolist(), strict=True):
+        # The filtered rate sees a word behind `▁` even after an opening quote, so the scores must too.
+        opening = leading_punctuation(unit) if evidence.objective == "cut" else ""
+        for part in filter(None, (opening, unit[len(opening) :])):
+            units.append(part if part in alone and is_unspaced_character(part[0]) else marked(part))
+            counts.append(count)
+    weight = max(1, int(table.count.sum())) ** (size_exponent - 1.0)
+    return TrainingText(Texts.of(units), np.array(counts), np.array(counts) * weight)
+
+
+@njit(cache=True)
+def _expect(
+    codes: Array, offsets: Array, weights: Array, edges: Array, chances: Array, expected: Array
+) -> None:
+    """Add each token's expected count. Forward-backward on ratios, which no length of text underflows."""
+    room = np.diff(offsets).max() + 1 if len(weights) else 0
+    # ratio[i] is the probability of the text from i over that of the text from i + 1.
+    ratio, flow = np.empty(room), np.empty(room)
+    found = np.empty(room, np.int64)
+    tokens, lengths = np.empty((room, _LONGEST + 1), np.int32), np.empty((room, _LONGEST + 1), np.int8)
+    shares = np.empty((room, _LONGEST + 1))
+    for unit in range(len(weights)):
+        first, size = offsets[unit], offsets[unit + 1] - offsets[unit]
+        for begin in range(size - 1, -1, -1):
+            tokens[begin, 0], lengths[begin, 0], shares[begin, 0] = NONE, 1, LEAST
+            node, count, scale = 0, 1, 1.0
+            for length in range(1, min(_LONGEST, size - begin) + 1):
+                node, token = step(edges, node, codes[first + begin + length - 1])
+                if node == NONE:
+                    break
+                if length > 1:
+                    scale /= ratio[begin + length - 1]
+                if token != NONE:
+                    at = count if length > 1 else 0
+                    tokens[begin, at], lengths[begin, at], shares[begin, at] = (
+                        token,
+                        length,
+                        chances[token] * scale,
+                    )
+                    count += length > 1
+            ratio[begin], found[begin] = shares[begin, :count].sum(), count
+        flow[0], flow[1 : size + 1] = weights[unit], 0
+        for begin in range(size):
+            for at in range(found[begin]):
+                passing = flow[begin] * (shares[begin, at] / ratio[begin])
+                flow[begin + lengths[begin, at]] += passing
+                if tokens[begin, at] != NONE:
+                    expected[tokens[begin, at]] += passing
+
+
+def expected_counts(corpora: Iterable[TrainingText], trie: Trie, chances: Array) -> Array:
+    expected = np.zeros(len(trie))
+    for corpus in corpora:
+        _expect(*corpus.texts, corpus.weights, trie.edges, chances, expected)
+    return expected
+
+
+def log_probabilities(corpora: list[TrainingText], trie: Trie, iterations: int) -> Array:
+    chances = np.full(len(trie), 1 / len(trie))
+    for _ in range(iterations):
+        expected = expected_counts(corpora, trie, chances)
+        chances = np.maximum(expected / max(expected.sum(), LEAST), LEAST)
+    return np.log(chances)
 
 
 def rounded(scores: Array) -> Array:
@@ -72,10 +165,10 @@ def score_tokens(
     goals = [goal for goal in goals if penalty < MOST_PENALTY and goal.met(trie)]
     while penalty < MOST_PENALTY and not all(goal.met(trie, rounded(logs - penalty)) for goal in goals):
         penalty = min(penalty + _PENALTY_STEP, MOST_PENALTY)
-    return with_scores(tokens, trie, rounded(logs - penalty), corpora), penalty
+    return _with_scores(tokens, trie, rounded(logs - penalty), corpora), penalty
 
 
-def with_scores(tokens: list[Token], trie: Trie, scores: Array, corpora: list[TrainingText]) -> list[Token]:
+def _with_scores(tokens: list[Token], trie: Trie, scores: Array, corpora: list[TrainingText]) -> list[Token]:
     """The tokens with these scores of the live ones, and with their uses under them."""
     uses = sum(corpus.uses(trie, scores) for corpus in corpora) + np.zeros(len(trie), np.int64)
     score_of, uses_of = (dict(zip(trie.numbers, each.tolist(), strict=True)) for each in (scores, uses))
@@ -93,14 +186,6 @@ def with_scores(tokens: list[Token], trie: Trie, scores: Array, corpora: list[Tr
     )
 
 
-# Scores for tokens added to a tokenizer whose own scores must stay as they are.
-
-
-# Where among the old scores the typical new one might best lie.
-_LEVELS = (0.1, 0.5, 0.9, 0.99, 0.999)
-_STEPS = np.geomspace(1, 1 / 16, 16)
-
-
 def _split_scores(pieces: list[str], trie: Trie, scores: Array) -> Array:
     """The score of each piece's best segmentation; minus infinity if that holds an unknown character."""
     segmentation = Segmentation(Texts.of(pieces), trie, scores)
@@ -109,14 +194,27 @@ def _split_scores(pieces: list[str], trie: Trie, scores: Array) -> Array:
     return np.add.reduceat(each, segmentation.texts.offsets[:-1])
 
 
-def score_new_tokens(trie: Trie, old: Array, text: TrainingText, iterations: int) -> Array:
-    """Scores for the whole trie, whose first tokens keep their `old` ones.
+def score_new_tokens(tokens: list[Token], corpora: list[TrainingText], iterations: int) -> list[Token]:
+    """The tokens with their scores and uses, where the first ones are frozen."""
+    trie, scores = live_trie(tokens), live_scores(tokens)
+    frozen = sum(token.origin == "frozen" for token in tokens if is_live(token))
+    if not corpora:
+        scores[frozen:] = rounded(scores[:frozen].min())
+    elif len(trie) > frozen:
+        scores = _fitted_scores(trie, scores[:frozen], _pooled(corpora), iterations)
+    return _with_scores(tokens, trie, scores, corpora)
 
-    EM ranks the new tokens. Their level is then set, and each is nudged, to give the text its fewest tokens.
-    """
+
+def _pooled(texts: list[TrainingText]) -> TrainingText:
+    codes = np.concatenate([text.texts.codes for text in texts])
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(text.texts.offsets) for text in texts)]))
+    counts, weights = (np.concatenate([text[field] for text in texts]) for field in (1, 2))
+    return TrainingText(Texts(codes, offsets), counts, weights)
+
+
+def _fitted_scores(trie: Trie, old: Array, text: TrainingText, iterations: int) -> Array:
+    """EM ranks the new tokens. Their level is then set, and each is nudged, to give the fewest tokens."""
     pieces = list(trie.numbers)[len(old) :]
-    if not pieces:
-        return old
     logs = log_probabilities([text], trie, iterations)[len(old) :]
     fewest = Segmentation(text.texts, trie)
     least, used = fewest.lengths(), fewest.uses(text.counts, len(trie))[len(old) :] > 0
@@ -135,11 +233,11 @@ def score_new_tokens(trie: Trie, old: Array, text: TrainingText, iterations: int
     typical = np.median(logs[used]) if used.any() else 0
     best = scores = min((complete(logs - typical + level) for level in np.quantile(old, _LEVELS)), key=excess)
     best_excess = np.inf
-    for step in _STEPS:
+    for nudge in _NUDGES:
         taken = Segmentation(text.texts, trie, scores)
         surplus = (taken.lengths() - least) * text.counts
         if surplus.sum() < best_excess:
             best, best_excess = scores, surplus.sum()
         pull = fewest.uses(surplus, len(trie)) - taken.uses(surplus, len(trie))
-        scores = complete((scores + step * np.sign(pull))[len(old) :])
+        scores = complete((scores + nudge * np.sign(pull))[len(old) :])
     return best

@@ -1,4 +1,4 @@
-"""The few added tokens that a person should read before a model is trained on them."""
+"""Keeping masks, addresses and private words out of a vocabulary, and listing doubtful tokens."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -12,55 +12,6 @@ from duplex_vocab.measure.word_table import Array, Status, WordTable
 from duplex_vocab.text.words import WORD_START, reserved_word_pattern, strip_punctuation
 from duplex_vocab.vocab.token_settings import TokenSettings
 from duplex_vocab.vocab.vocabulary import Token, can_grow
-
-# Whether a string occurs in only one recording or document, as a name or a private matter does.
-
-
-_SHARED = -1
-# Three code points fit one integer.
-_BITS = 21
-
-
-class HolderIndex:
-    """The places of every three characters in the forms, with the holder of each place."""
-
-    def __init__(
-        self, forms: list[str], row_forms: Array, table: WordTable, sole_holders: Mapping[str, int]
-    ) -> None:
-        of_row = np.array([sole_holders.get(word, _SHARED) for word in table.words], np.int32)[table.word]
-        of_form = np.empty(len(forms), np.int32)
-        of_form[row_forms] = of_row
-        of_form[row_forms[of_form[row_forms] != of_row]] = _SHARED
-        self._text = "\n".join(forms) + "\n"
-        self._holder = np.repeat(of_form, np.fromiter(map(len, forms), np.int64, len(forms)) + 1)
-        codes = np.frombuffer(f"{self._text}\n\n".encode("utf-32-le", "surrogatepass"), np.uint32)
-        keys = (
-            (codes[:-2].astype(np.int64) << 2 * _BITS) | (codes[1:-1].astype(np.int64) << _BITS) | codes[2:]
-        )
-        self._places = np.argsort(keys).astype(np.int32)
-        self._keys, firsts = np.unique(keys[self._places], return_index=True)
-        self._firsts = np.append(firsts, len(keys))
-
-    def is_private(self, piece: str) -> bool:
-        """Whether all words that hold the piece, of two characters or more, have the same sole holder."""
-        codes = [*map(ord, piece), 0]
-        starts = range(max(len(piece) - 2, 1))
-        low = np.array([(codes[at] << 2 * _BITS) | (codes[at + 1] << _BITS) | codes[at + 2] for at in starts])
-        high = low + (1 if len(piece) > 2 else 1 << _BITS)
-        first, end = self._firsts[self._keys.searchsorted([low, high])]
-        rarest = int(np.argmin(end - first))
-        seen = None
-        for place in map(int, self._places[first[rarest] : end[rarest]]):
-            if place >= rarest and self._text.startswith(piece, place - rarest):
-                holder = self._holder[place]
-                if holder == _SHARED or seen not in (None, holder):
-                    return False
-                seen = holder
-        return seen is not None
-
-
-# Keeping out of a vocabulary what a lab could not accept: masks, addresses, markup and private words.
-
 
 # Words that nobody said as they are written. Each alternative begins with a set, which keeps the scan fast.
 _NOT_SPEECH = regex.compile(
@@ -80,6 +31,52 @@ _NOT_SPEECH = regex.compile(
 )
 # Signs that may stand beside a spoken word, but that no token of speech needs to hold.
 _MARKUP_SIGN = regex.compile(r"[/|=^~&%$+`]")
+_SHARED = -1
+# Three code points fit one integer.
+_BITS = 21
+_LISTED = 40
+RARE_USES = 5
+# A word is taken for a name if this share of its uses has a capital, or, in any script, if it fills one
+# recording: this share of its uses, of at least RARE_USES, is in one of at least so many recordings.
+_CAPITAL_SHARE, _ONE_RECORDING_SHARE, _MANY_RECORDINGS = 0.9, 0.7, 5
+
+
+class RecordingIndex:
+    """The places of every three characters in the forms, each with the one recording that has it, if any."""
+
+    def __init__(
+        self, forms: list[str], row_forms: Array, table: WordTable, recording_of: Mapping[str, int]
+    ) -> None:
+        of_row = np.array([recording_of.get(word, _SHARED) for word in table.words], np.int32)[table.word]
+        of_form = np.empty(len(forms), np.int32)
+        of_form[row_forms] = of_row
+        of_form[row_forms[of_form[row_forms] != of_row]] = _SHARED
+        self._text = "\n".join(forms) + "\n"
+        self._recording = np.repeat(of_form, np.fromiter(map(len, forms), np.int64, len(forms)) + 1)
+        codes = np.frombuffer(f"{self._text}\n\n".encode("utf-32-le", "surrogatepass"), np.uint32)
+        keys = (
+            (codes[:-2].astype(np.int64) << 2 * _BITS) | (codes[1:-1].astype(np.int64) << _BITS) | codes[2:]
+        )
+        self._places = np.argsort(keys).astype(np.int32)
+        self._keys, firsts = np.unique(keys[self._places], return_index=True)
+        self._firsts = np.append(firsts, len(keys))
+
+    def is_private(self, piece: str) -> bool:
+        """Whether one recording or document alone has the piece, which is of two characters or more."""
+        codes = [*map(ord, piece), 0]
+        starts = range(max(len(piece) - 2, 1))
+        low = np.array([(codes[at] << 2 * _BITS) | (codes[at + 1] << _BITS) | codes[at + 2] for at in starts])
+        high = low + (1 if len(piece) > 2 else 1 << _BITS)
+        first, end = self._firsts[self._keys.searchsorted([low, high])]
+        rarest = int(np.argmin(end - first))
+        seen = None
+        for place in map(int, self._places[first[rarest] : end[rarest]]):
+            if place >= rarest and self._text.startswith(piece, place - rarest):
+                recording = self._recording[place]
+                if recording == _SHARED or seen not in (None, recording):
+                    return False
+                seen = recording
+        return seen is not None
 
 
 @dataclass(frozen=True)
@@ -108,11 +105,11 @@ class Screen:
         return table.take(np.flatnonzero(~barred)) if barred.any() else table
 
     def predicate(
-        self, forms: list[str], row_forms: Array, table: WordTable, sole_holders: Mapping[str, int]
+        self, forms: list[str], row_forms: Array, table: WordTable, recording_of: Mapping[str, int]
     ) -> Callable[[str], bool]:
         """Whether a string drawn from `forms`, the spellings of the table's rows, may become a token."""
         settings, screens = self.settings, self._screens
-        index = HolderIndex(forms, row_forms, table, sole_holders) if screens and sole_holders else None
+        index = RecordingIndex(forms, row_forms, table, recording_of) if screens and recording_of else None
 
         def allows(piece: str) -> bool:
             if not can_grow(piece) or settings.excludes(piece):
@@ -130,13 +127,6 @@ def _matching(pattern: regex.Pattern[str], words: list[str]) -> Array:
     return np.searchsorted(ends, [match.start() for match in pattern.finditer("\n".join(words))], "right")
 
 
-SHOWN = 40
-RARE_USES = 5
-# A word is taken for a name if this share of its uses has a capital, or, in any script, if it fills one
-# recording: this share of its uses, of at least RARE_USES, is in one of at least so many recordings.
-_CAPITAL_SHARE, _ONE_RECORDING_SHARE, _MANY_RECORDINGS = 0.9, 0.7, 5
-
-
 class ReviewList(BaseModel):
     total: int
     # The first of them, each with its uses in training.
@@ -151,7 +141,7 @@ class Review(BaseModel):
 
 
 def _listed(tokens: list[Token]) -> ReviewList:
-    return ReviewList(total=len(tokens), tokens=[(token.piece, token.uses) for token in tokens[:SHOWN]])
+    return ReviewList(total=len(tokens), tokens=[(token.piece, token.uses) for token in tokens[:_LISTED]])
 
 
 def _by_use(tokens: Iterable[Token]) -> list[Token]:

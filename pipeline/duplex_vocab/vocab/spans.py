@@ -21,17 +21,20 @@ class Spans(NamedTuple):
     candidate: Array
     # Tokens that the edge takes: more than one where a character falls to bytes.
     price: Array
-    # Candidate `c` occurs in the words `holders[holders_first[c]:holders_first[c + 1]]`.
-    holders_first: Array
-    holders: Array
+    # Candidate `c` occurs in the words `words[words_first[c]:words_first[c + 1]]`.
+    words_first: Array
+    words: Array
     # One edge of each candidate, to spell it by.
     example: Array
     # How often each candidate occurs.
     totals: Array
 
-    def spelling(self, candidate: int, words: list[str]) -> str:
-        edge, word = self.example[candidate], self.holders[self.holders_first[candidate + 1] - 1]
-        return words[word][self.begin[edge] : self.end[edge]]
+    def words_with(self, candidate: int) -> Array:
+        return self.words[self.words_first[candidate] : self.words_first[candidate + 1]]
+
+    def spelling(self, candidate: int, strings: list[str]) -> str:
+        edge, word = self.example[candidate], self.words[self.words_first[candidate + 1] - 1]
+        return strings[word][self.begin[edge] : self.end[edge]]
 
 
 class _Substrings(NamedTuple):
@@ -139,21 +142,21 @@ def _invert(first: Array, candidate: Array, candidates: int) -> tuple[Array, Arr
     latest = np.full(candidates, NONE, np.int32)
     example = np.zeros(candidates, np.int64)
     is_new = np.zeros(len(candidate), np.bool_)
-    holders_first = np.zeros(candidates + 1, np.int64)
+    words_first = np.zeros(candidates + 1, np.int64)
     for word in range(len(first) - 1):
         for edge in range(first[word], first[word + 1]):
             each = candidate[edge]
             if each != KNOWN and latest[each] != word:
                 latest[each], example[each], is_new[edge] = word, edge, True
-                holders_first[each + 1] += 1
-    holders_first = np.cumsum(holders_first)
-    holders, cursor = np.empty(holders_first[-1], np.int32), holders_first.copy()
+                words_first[each + 1] += 1
+    words_first = np.cumsum(words_first)
+    words, cursor = np.empty(words_first[-1], np.int32), words_first.copy()
     for word in range(len(first) - 1):
         for edge in range(first[word], first[word + 1]):
             if is_new[edge]:
-                holders[cursor[candidate[edge]]] = word
+                words[cursor[candidate[edge]]] = word
                 cursor[candidate[edge]] += 1
-    return holders_first, holders, example
+    return words_first, words, example
 
 
 def find_spans(

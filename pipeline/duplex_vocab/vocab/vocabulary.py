@@ -1,4 +1,4 @@
-"""A finished vocabulary, ready to export."""
+"""Tokens: which strings may be one, and the lists in which stages hand them on."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
@@ -17,10 +17,15 @@ CONTROL_TOKENS = ("<tool_call>", "</tool_call>", "<tool_response>", "</tool_resp
 RESERVED_SCORE = -1000.0
 # Sums of multiples of 1/64 are exact in both tokenizers and sentencepiece, so ties break alike.
 SCORE_STEP = 1 / 64
+RESERVED = frozenset(SPECIAL_TOKENS + BYTE_TOKENS + CONTROL_TOKENS)
+_DIGIT = regex.compile(r"\p{Nd}")
+# Controls, surrogates and the replacement character come from damaged text, never from speech.
+_DAMAGE = regex.compile(r"[\p{Cc}\p{Cs}\ufffd]")
 
 Kind = Literal["text", "special", "byte", "control"]
 # "base" is the speech model's own vocabulary (Helium); "donor" is the text model's (Qwen3).
-TokenOrigin = Literal["base", "control", "donor", "character", "reserved", "word", "subword"]
+# Between stages, the tokens of a base that keeps its scores are "frozen".
+TokenOrigin = Literal["base", "frozen", "control", "donor", "character", "reserved", "word", "subword"]
 
 
 class Token(NamedTuple):
@@ -49,15 +54,6 @@ class Vocabulary:
         return -(-len(self.tokens) // 128) * 128
 
 
-# Which strings may become tokens.
-
-
-RESERVED = frozenset(SPECIAL_TOKENS + BYTE_TOKENS + CONTROL_TOKENS)
-_DIGIT = regex.compile(r"\p{Nd}")
-# Controls, surrogates and the replacement character come from damaged text, never from speech.
-_DAMAGE = regex.compile(r"[\p{Cc}\p{Cs}\ufffd]")
-
-
 def fault_of(piece: str) -> str | None:
     """Why a string cannot be added to a vocabulary, if it cannot."""
     if piece in RESERVED or "\0" in piece:
@@ -77,9 +73,6 @@ def can_grow(piece: str) -> bool:
 def missing_characters(pieces: Iterable[str], known: Container[str]) -> list[str]:
     """The characters that must be added so that every character of every piece is a token."""
     return sorted(character for character in set("".join(pieces)) if character not in known)
-
-
-# A vocabulary as one stage hands it to the next.
 
 
 def save_snapshot(folder: Path, tokens: list[Token], **facts: Any) -> None:
