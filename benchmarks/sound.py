@@ -6,17 +6,21 @@ Thresholds were chosen on the recordings of --tuning. The default scores other r
 """
 
 import argparse
+import io
 import json
+import time
 from functools import cache
 
 import numpy as np
+import soundfile
 from benchmarks.kit_speech import kit
 from praatio import textgrid
-from scipy.signal import fftconvolve
+from scipy.signal import fftconvolve, resample_poly
 
 from duplex_vocab.align.voices import SAMPLE_RATE as RATE
 from duplex_vocab.align.voices import Voices
 from duplex_vocab.corpora.audio import decode_audio
+from duplex_vocab.trainset.copies import find_copies, fingerprint
 
 _TURN_PAUSE = 0.5
 _LANGUAGES = {True: ("ru", "ja", "ta"), False: ("ar", "el", "hi", "th", "zh-HK")}
@@ -79,7 +83,7 @@ def spliced(tuning):
     made = []
     for language in _LANGUAGES[tuning]:
         clips = sorted(kit().glob(f"mirror/github/omnilingo/*/{language}/clips/*"))[:14]
-        audio, turns, time = draw.normal(0, 2e-4, (2, 150 * RATE)), ([], []), 0.5
+        audio, turns, now = draw.normal(0, 2e-4, (2, 150 * RATE)), ([], []), 0.5
 
         def say(channel, samples, start, audio=audio, turns=turns):
             audio[channel, round(start * RATE) :][: len(samples)] += samples * 0.05 / samples.std()
@@ -87,14 +91,14 @@ def spliced(tuning):
             return turns[channel][-1][1]
 
         for number, clip in enumerate(clips):
-            channel, start = number // 2 % 2, time
-            time = say(channel, trimmed(decode_audio(clip, RATE)[0]), time)
+            channel, start = number // 2 % 2, now
+            now = say(channel, trimmed(decode_audio(clip, RATE)[0]), now)
             if number % 2 == 0:
-                time = say(1 - channel, short[draw.integers(len(short))], time + 0.1) + 0.2
-            elif time - start > 2.5:
+                now = say(1 - channel, short[draw.integers(len(short))], now + 0.1) + 0.2
+            elif now - start > 2.5:
                 say(1 - channel, short[draw.integers(len(short))], start + 0.7)
-            time += draw.uniform(-0.2, 0.6)
-        made.append((audio[:, : round((time + 1) * RATE)].astype(np.float32), turns))
+            now += draw.uniform(-0.2, 0.6)
+        made.append((audio[:, : round((now + 1) * RATE)].astype(np.float32), turns))
     return made
 
 
@@ -165,8 +169,8 @@ def stereo(tuning):
     print("| Two channels | Taken for two speakers |\n|---|--:|")
 
     def tone(audio, hertz, level, seconds=None):
-        time = np.arange(audio.shape[1]) / RATE
-        return audio + level * np.sin(2 * np.pi * hertz * time) * (time % 15 < (seconds or 15))
+        clock = np.arange(audio.shape[1]) / RATE
+        return audio + level * np.sin(2 * np.pi * hertz * clock) * (clock % 15 < (seconds or 15))
 
     def two_microphones(audio):
         mix = audio.sum(axis=0)
@@ -188,8 +192,50 @@ def stereo(tuning):
         print(f"| {name} | {sum(differ)} of {len(differ)} |")
 
 
+def reencoded(audio, kind, subtype, rate):
+    soundfile.write(content := io.BytesIO(), resample_poly(audio.T, rate, RATE), rate, subtype, format=kind)
+    return decode_audio(content.getvalue(), RATE)
+
+
+def copies(tuning):
+    originals = [audio for audio, _ in [*calls(tuning), *spliced(tuning)]]
+    originals += [samples[None] for samples, _ in mandarin(tuning)]
+    kinds = {
+        "Channels swapped, 10 dB quieter": lambda audio: audio[::-1] * 0.3,
+        "MP3 at 22 kHz": lambda audio: reencoded(audio, "MP3", None, 22_050),
+        "Opus at 8 kHz": lambda audio: reencoded(audio, "OGG", "OPUS", 8000),
+        "Mixed to mono, as GSM": lambda audio: reencoded(audio.mean(axis=0)[None], "WAV", "GSM610", 8000),
+        "The first 3.3 s trimmed": lambda audio: audio[:, 53_000:],
+        "A third of it, as MP3": lambda audio: reencoded(np.array_split(audio, 3, 1)[1], "MP3", None, 8000),
+        "Ten seconds of it": lambda audio: audio[:, 300_200:460_200],
+    }
+    known = [fingerprint(Voices(audio)) for audio in originals]
+    print("| A copy | Found |\n|---|--:|")
+    for name, change in kinds.items():
+        found = find_copies(known + [fingerprint(Voices(change(audio))) for audio in originals])
+        print(f"| {name} | {sum(abs(a - b) == len(known) for a, b in found.items())} of {len(known)} |")
+    greeting = originals[0][:1, : 12 * RATE]
+    greeted = [np.c_[greeting, audio[:1, 20 * RATE : 50 * RATE], greeting] for audio in originals]
+    wrong = find_copies([fingerprint(Voices(audio)) for audio in greeted])
+    print(f"\nWith one greeting around 30 s of each, {len(wrong)} of {len(known)} are taken for copies.")
+    clips = half(kit().glob("mirror/github/omnilingo/*/*/clips/*"), tuning)
+    short = [fingerprint(Voices(decode_audio(path, RATE))) for path in clips]
+    print(f"Of {len(short)} different sentences, {len(find_copies(short))} are taken for copies.")
+    keys = np.concatenate([np.frombuffer(each, "<u4")[3::2] for each in short + known])
+    print(f"Of {len(keys):,} real keys, {len(keys) - len(np.unique(keys))} repeat another.")
+    draw = np.random.default_rng(0)
+    for count in (10_000, 100_000):
+        entries = draw.integers(2**32, size=(count, 129, 2), dtype=np.uint32)
+        entries[:, :, 0] = np.r_[20_000, np.arange(128) * 150]
+        many = [each.tobytes() for each in entries] + known + known
+        start = time.process_time()
+        found = find_copies(many)
+        seconds = time.process_time() - start
+        print(f"Among {count:,} random fingerprints: {len(found)} of {len(known)} copies in {seconds:.1f} s.")
+
+
 if __name__ == "__main__":
-    parts = {"turns": short_turns, "echo": echo, "stereo": stereo}
+    parts = {"turns": short_turns, "echo": echo, "stereo": stereo, "copies": copies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--tuning", action="store_true")

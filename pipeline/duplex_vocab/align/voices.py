@@ -24,6 +24,7 @@ PAD_MS = 200
 _THRESHOLD, _LOWER_THRESHOLD = 0.35, 0.2
 # In steps: the shortest speech, and the shortest pause.
 _SHORTEST, _PAUSE = 3, 4
+_HUM_STEPS, _HUM_DB = range(6, 32), 20
 # Silero sees this many samples before each step.
 _CONTEXT = 64
 # In steps: a channel's own sound fades for this long under an echo, and pauses for this long within a phrase.
@@ -152,11 +153,24 @@ class Voices:
 
     def _speech_probabilities(self, channel: int | None) -> Samples:
         if channel not in self._probabilities:
-            probabilities = _silero(self.track(channel))
-            if channel is not None and self.channels_differ():
-                probabilities[self._activity(channel).echo] = 0
+            activity = self._activity(channel)
+            probabilities = _silero(self.track(channel), _widened(activity.own, _PHRASE_PAUSE))
+            probabilities[activity.echo] = 0
+            for start, end in self._hums(channel, probabilities):
+                probabilities[start:end] = _THRESHOLD
             self._probabilities[channel] = probabilities
         return self._probabilities[channel]
+
+    def _hums(self, channel: int | None, probabilities: Samples) -> Iterator[Span]:
+        """Short voiced sounds that Silero misses, about as loud as the speech that it finds."""
+        level = self.levels.total.max(axis=0) if channel is None else self.levels.total[channel]
+        if not (is_speech := probabilities >= _THRESHOLD).any():
+            return
+        is_loud = self._activity(channel).own & (level > np.percentile(level[is_speech], 90) - _HUM_DB)
+        for start, end in runs_of(_bridged(is_loud, _PAUSE)):
+            is_missed = end - start in _HUM_STEPS and is_speech[start:end].sum() <= _SHORTEST
+            if is_missed and _is_voiced(self.samples(channel, start * STEP, end * STEP)):
+                yield start, end
 
     def _speech_runs(self, channel: int | None) -> list[Span]:
         probabilities = self._speech_probabilities(channel)
@@ -206,18 +220,30 @@ def _silero_session() -> Any:
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
-def _silero(track: Track) -> Samples:
-    """Each step's probability of speech."""
+def _silero(track: Track, wanted: Mask) -> Samples:
+    """Each step's probability of speech. Silero hears only the wanted steps, and the others get 0."""
     state = dict.fromkeys("hc", np.zeros((1, 1, 128), np.float32))
-    samples, blocks = np.zeros(_CONTEXT, np.float32), []
-    for start in range(0, len(track), BLOCK_STEPS * STEP):
-        block = track[start : start + BLOCK_STEPS * STEP]
+    samples, probabilities = np.zeros(_CONTEXT, np.float32), np.zeros(len(wanted), np.float32)
+    for first in range(0, len(wanted), BLOCK_STEPS):
+        block = track[first * STEP : (first + BLOCK_STEPS) * STEP]
         samples = np.concatenate([samples[-_CONTEXT:], block, np.zeros(-len(block) % STEP)], dtype=np.float32)
-        steps = np.ascontiguousarray(sliding_window_view(samples, _CONTEXT + STEP)[::STEP])
-        outputs = _silero_session().run(["speech_probs", "hn", "cn"], {"input": steps, **state})
-        blocks.append(outputs[0].ravel())
-        state = dict(zip("hc", outputs[1:], strict=True))
-    return np.concatenate(blocks)
+        if (steps := np.flatnonzero(wanted[first : first + BLOCK_STEPS])).size:
+            windows = sliding_window_view(samples, _CONTEXT + STEP)[steps * STEP]
+            outputs = _silero_session().run(["speech_probs", "hn", "cn"], {"input": windows, **state})
+            probabilities[first + steps], state = (
+                outputs[0].ravel(),
+                dict(zip("hc", outputs[1:], strict=True)),
+            )
+    return probabilities
+
+
+def _is_voiced(samples: Samples) -> bool:
+    """Whether most of a short sound has the pitch of a voice, and is not as steady as a beep."""
+    frames = sliding_window_view(samples, 2 * STEP)[::STEP]
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(frames, 4 * STEP)) ** 2)
+    periods = correlations[:, SAMPLE_RATE // 400 : SAMPLE_RATE // 70].max(axis=1)
+    inner = correlations[1:-1, 0]
+    return bool((periods > 0.6 * correlations[:, 0]).mean() > 0.5 and inner.max() > 1.2 * inner.min())
 
 
 def _cut(run: Span, probabilities: Samples, longest: float) -> Iterator[Span]:

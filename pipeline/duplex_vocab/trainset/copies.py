@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from duplex_vocab.align.levels import BAND_EDGES, total
+from duplex_vocab.align.levels import BAND_EDGES, Decibels, Levels, total
 from duplex_vocab.align.voices import Voices
 
 # A fingerprint's first entry holds the recording's length in steps, and whether its channels differ.
 _ENTRY = np.dtype([("step", "<u4"), ("key", "<u4")])
 _MOMENTS = 128
 # In steps: the least distance between moments, and where a key looks around its moment.
-_APART, _AROUND = 4, np.array([-6, -3, 0, 3, 6])
-# Telephone lines lose what is lower, and codecs what is this much fainter than the moment.
-_LOWEST_HERTZ, _DEPTH_DB = 300, 30
+_APART, _AROUND, _SMOOTHING_STEPS = 4, np.arange(-32, 33, 2), 1.5
+# A moment lies this near the loudest. Codecs lose what lies deeper under it, and telephones what is lower.
+_PEAK_DB, _DEPTH_DB, _LOWEST_HERTZ = 20, 35, 300
 _FEWEST_MATCHES, _SLACK_STEPS = 4, 2
 # Many recordings may hold one key, as of a greeting. Each is paired with only this many of the others.
 _NEIGHBOURS = 3
@@ -30,33 +30,42 @@ Entries = npt.NDArray[Any]
 
 
 def fingerprint(voices: Voices) -> bytes:
-    from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+    from scipy.fft import dctn
 
-    levels = voices.levels.bands[:, :, BAND_EDGES[:-1] >= _LOWEST_HERTZ]
-    # Neighbouring bands and all channels are added up, so the order of the channels does not matter.
-    bands = np.stack([total(np.hstack(levels[:, :, at : at + 2])) for at in range(0, levels.shape[2], 2)])
-    loudness = gaussian_filter1d(total(bands.T), 1)
-    # The peaks of a long recording are among those of any part of it, whose reach is shorter.
-    reach = max(_APART, len(loudness) // (2 * _MOMENTS))
-    is_peak = loudness == maximum_filter1d(loudness, 2 * reach + 1)
-    is_peak &= loudness > np.percentile(loudness, 99) - _DEPTH_DB
-    is_peak &= np.any(
-        [voices.levels.active(each).any(axis=1) for each in range(voices.channel_count)], axis=0
-    )
-    peaks = 1 + np.flatnonzero(is_peak[1:-1] & (loudness[1:-1] > loudness[:-2]))
-    # A trimmed copy has its steps elsewhere, so the top of each peak is found between them.
-    before, top, after = (loudness[peaks + shift] for shift in (-1, 0, 1))
-    times = (peaks + (before - after) / (2 * (before - top + after - top)))[:, None] + _AROUND
-    steps = np.arange(len(loudness))
-    around = np.stack([np.interp(times, steps, band) for band in bands], axis=2)
-    around = np.maximum(around, top[:, None, None] - _DEPTH_DB)
-    bits = np.diff(np.diff(around, axis=1), axis=2) > 0.01
-    keys = np.packbits(bits.reshape(len(peaks), 32), axis=1).view("<u4").ravel()
+    bands = _smooth_bands(voices.levels)
+    times, heights = _peaks(total(bands.T))
+    around = [np.interp(times[:, None] + _AROUND, np.arange(len(band)), band) for band in bands]
+    patches = np.maximum(np.stack(around, axis=2), heights[:, None, None] - _DEPTH_DB)
+    # The slowest changes in time, of the broadest shapes in frequency. A constant gain or filter has none.
+    changes = dctn(patches, axes=(1, 2))[:, 1:12, :3].reshape(-1, 33)[:, :32]
+    keys = np.packbits(changes > 0.01, axis=1).view("<u4").ravel()
     # A beep's key comes again and again, and tells nothing.
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     once = np.sort(first[counts == 1])
-    entries = [(len(loudness), int(voices.channels_differ())), *zip(peaks[once], keys[once], strict=True)]
-    return np.array(entries, _ENTRY).tobytes()
+    moments = zip(times[once].round().astype(int), keys[once], strict=True)
+    return np.array([(voices.levels.steps, voices.channels_differ()), *moments], _ENTRY).tobytes()
+
+
+def _smooth_bands(levels: Levels) -> Decibels:
+    """(bands, steps), with neighbouring bands and all channels added up, so their order does not matter."""
+    from scipy.ndimage import gaussian_filter1d
+
+    firsts = np.flatnonzero(BAND_EDGES[:-1] >= _LOWEST_HERTZ)[::2]
+    powers = [(10 ** (levels.bands[:, :, first : first + 2] / 10)).sum(axis=(0, 2)) for first in firsts]
+    return 10 * np.log10(gaussian_filter1d(powers, _SMOOTHING_STEPS))
+
+
+def _peaks(loudness: Decibels) -> tuple[Decibels, Decibels]:
+    """Their times and heights. A part of a recording has a shorter reach, so it has all of the whole's."""
+    from scipy.ndimage import maximum_filter1d
+
+    reach = max(_APART, len(loudness) // (2 * _MOMENTS))
+    is_peak = loudness == maximum_filter1d(loudness, 2 * reach + 1)
+    is_peak &= loudness > np.percentile(loudness, 99) - _PEAK_DB
+    peaks = 1 + np.flatnonzero(is_peak[1:-1] & (loudness[1:-1] > loudness[:-2]))
+    # A trimmed copy has its steps elsewhere, so the top of each peak is found between them.
+    before, top, after = (loudness[peaks + shift] for shift in (-1, 0, 1))
+    return peaks + (before - after) / (2 * (before - top + (after - top))), top
 
 
 def find_copies(fingerprints: Sequence[bytes]) -> dict[int, int]:
@@ -109,6 +118,7 @@ def _is_copy(one: Entries, other: Entries) -> bool:
     agree = np.abs(offsets[:, None] - offsets) <= _SLACK_STEPS
     likeliest = agree.sum(axis=1).argmax()
     matches, other_steps = np.sort(steps[ours][agree[likeliest]]), other_steps + offsets[likeliest]
-    first, last = min((steps[[0, -1]], other_steps[[0, -1]]), key=np.ptp)
-    longest_gap = np.diff([first, *matches, last]).max()
-    return len(matches) >= _FEWEST_MATCHES and bool(longest_gap < (last - first) / 2)
+    shorter = min(steps, other_steps, key=np.ptp)
+    # Counted in moments, since a pause can hold no match.
+    longest_gap = np.diff([0, *np.searchsorted(shorter, matches), len(shorter)]).max()
+    return len(matches) >= _FEWEST_MATCHES and bool(longest_gap < len(shorter) / 2)
