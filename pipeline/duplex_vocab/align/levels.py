@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import sliding_window_view
 
-from duplex_vocab.corpora.audio import Waveform
+from duplex_vocab.core.records import Waveform
 
 SAMPLE_RATE = 16_000
 # Levels, like Silero's probabilities, come once in this many samples.

@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from duplex_vocab.align.levels import BLOCK_STEPS, STEP, STEP_SECONDS, Levels, Mask
 from duplex_vocab.align.levels import SAMPLE_RATE as SAMPLE_RATE
-from duplex_vocab.core.records import Samples
-from duplex_vocab.corpora.audio import Waveform
+from duplex_vocab.core.records import Samples, Waveform
 
 # A start and an end: in samples, and in seconds.
 Span = tuple[int, int]

@@ -1,23 +1,19 @@
 """Decoding audio with FFmpeg, by the container's own clock, in memory that does not grow with length."""
 
 import io
-import tarfile
 import weakref
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
 from threading import Lock
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import MIB, InputError, require_extra
-from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
 from duplex_vocab.core.records import Samples
-from duplex_vocab.corpora.inputs import InputFile, shown
 
 _SOUND_SUFFIXES = (
     ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr"
@@ -38,15 +34,6 @@ class Header(NamedTuple):
     channels: int
     # An estimate, and 0 where the file states none.
     seconds: float
-
-
-class Waveform(Protocol):
-    """(channels, samples), in an array or anything that is sliced like one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, index: tuple[int | slice, slice], /) -> Samples: ...
 
 
 class Audio:
@@ -272,37 +259,3 @@ class _Track:
         except OSError as error:
             raise OSError(error.errno, error.strerror, gettempdir()) from None
         self.length += len(samples)
-
-
-# Audio streamed out of a tarball. Nothing is written to disk, so no member can land anywhere.
-
-
-Transcript = TypeVar("Transcript")
-
-
-def transcribed_members(
-    file: InputFile, transcripts: MutableMapping[str, Transcript]
-) -> Iterator[tuple[str, Transcript, AudioSource]]:
-    """Each member whose stem has a transcript. Those that a damaged tarball withholds count as corrupt."""
-    try:
-        with open_bytes(file.path) as content, tarfile.open(fileobj=content, mode="r|") as archive:
-            for member in archive:
-                name = PurePosixPath(member.name)
-                if not member.isfile() or name.name.startswith("._"):
-                    continue
-                if name.stem not in transcripts:
-                    file.tally.drop("recordings_without_a_transcript")
-                    continue
-                if member.size > size_limits.ARCHIVE_MEMBER_BYTES:
-                    problem = f"{shown(member.name)} is over {size_limits.ARCHIVE_MEMBER_BYTES:,} bytes"
-                    raise file.fault(problem, "Split the recording.")
-                check_unpacked_size(file.path, member.size)
-                audio = archive.extractfile(member)
-                assert audio is not None  # it is a regular file
-                load = audio_loader(audio.read(), f"{file.path} ({shown(member.name)})")
-                yield name.stem, transcripts.pop(name.stem), load
-    except (InputError, tarfile.TarError, ValueError, OverflowError) as error:
-        fault = error if isinstance(error, InputError) else damaged(file.path, error)
-        file.reading.skip(fault, "clips", max(1, len(transcripts)))
-    else:
-        file.tally.drop("recordings_without_audio", len(transcripts))

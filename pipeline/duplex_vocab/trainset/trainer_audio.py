@@ -4,14 +4,13 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from duplex_vocab.align.voices import Seconds, gate
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.records import Samples, Word
-from duplex_vocab.corpora.audio import BLOCK_SAMPLES, Waveform, decode_audio, open_container
+from duplex_vocab.core.records import Samples, Waveform
+from duplex_vocab.corpora.audio import BLOCK_SAMPLES, open_container
 
 SAMPLE_RATE = 24_000
 # sphn seeks in FLAC to the sample.
@@ -22,7 +21,6 @@ BYTES_PER_SECOND = SAMPLE_RATE * 2
 # words a frame ahead of their sound. From here on it is under half a frame.
 _LOWEST_LINKED_RATE = 16_000
 _LINKED_CODECS = {"wav": ("pcm_s16le", "pcm_s24le", "pcm_s32le", "pcm_f32le"), "flac": ("flac",)}
-_FADE_SAMPLES = SAMPLE_RATE // 100
 
 
 def linkable_seconds(path: Path) -> float | None:
@@ -106,46 +104,3 @@ def _write_flac(path: Path, blocks: Iterator[Samples]) -> None:
             frame.sample_rate = SAMPLE_RATE
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
-
-
-def audio_header(path: Path) -> Any:
-    """None for a file that libsndfile does not read."""
-    import soundfile
-
-    with suppress(soundfile.SoundFileError), path.open("rb") as file:
-        return soundfile.info(file)
-    return None
-
-
-def convert_audio(source: Path, channel: int | None, silenced: Sequence[Seconds], target: Path) -> float:
-    """Write `channel` on the left and the others on the right, or without one everything on the left."""
-    import soundfile
-
-    samples = decode_audio(source, SAMPLE_RATE)
-    pair = np.zeros((samples.shape[1], 2), np.float32)
-    pair[:, 0] = samples.mean(axis=0) if channel is None else samples[channel - 1]
-    if channel is not None and len(samples) > 1:
-        pair[:, 1] = np.delete(samples, channel - 1, axis=0).sum(axis=0)
-    for start, end in silenced:
-        stretch = pair[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE), 0]
-        from_edge = np.minimum(np.arange(len(stretch)), np.arange(len(stretch))[::-1])
-        stretch *= np.maximum(1 - from_edge / _FADE_SAMPLES, 0)
-    with target.open("wb") as file:
-        soundfile.write(file, np.clip(pair, -1, 1, out=pair), SAMPLE_RATE, "PCM_16", format="WAV")
-    return len(pair) / SAMPLE_RATE
-
-
-def outside_words(stretches: Sequence[Seconds], words: Sequence[Word]) -> Iterator[Seconds]:
-    """The parts of the stretches in which none of the words is said, in order and without overlaps."""
-    edges = [(time, step, 0) for span in stretches for time, step in zip(span, (1, -1), strict=True)]
-    edges += [edge for _, start, end in words for edge in ((start, 0, 1), (max(start, end), 0, -1))]
-    inside = spoken = 0
-    began = None
-    for time, stretch_step, word_step in sorted(edges):
-        inside, spoken = inside + stretch_step, spoken + word_step
-        if inside > 0 and spoken <= 0:
-            began = time if began is None else began
-        elif began is not None:
-            if time > began:
-                yield began, time
-            began = None

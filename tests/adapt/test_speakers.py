@@ -7,8 +7,17 @@ import pytest
 
 from duplex_vocab.align.voices import SAMPLE_RATE as RATE
 from duplex_vocab.align.voices import Voices
+from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Segment, Stream
-from duplex_vocab.trainset.given_timings import channels_by_sound, divide_mono, second_speakers, turns_of
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.trainset.speakers import (
+    MainSpeaker,
+    channels_by_sound,
+    divide_mono,
+    main_first,
+    second_speakers,
+    turns_of,
+)
 from support.two_channels import make_call, sample_turns
 
 
@@ -83,3 +92,30 @@ def test_speech_in_nobodys_turn_is_left_out_and_one_speaker_is_not_divided(call)
     assert call.turns[-1].start_s < start < end < call.turns[-1].end_s + 0.2
     assert divide_mono(call.turns[::2], voices) is None
     assert divide_mono([replace(turn, speaker=None) for turn in call.turns], voices) is None
+
+
+def moshi_of(*labels, **main):
+    """Each label is a speaker, or a speaker and a channel. Each says their own name."""
+    pairs = [label if isinstance(label, tuple) else (label, None) for label in labels]
+    streams = [Stream("a", "en", [(name or "hm", 1, 2)], name, extra={"channel": n}) for name, n in pairs]
+    speakers = main_first(streams, MainSpeaker(**main), tally := Tally())
+    assert speakers or "--main-speaker" in tally.warnings[0]
+    return speakers and [text for text, _, _ in speakers["SPEAKER_MAIN"]]
+
+
+def test_without_sound_moshi_is_on_the_left_or_named():
+    assert moshi_of(("Al", 2), ("Bo", 1)) == moshi_of("Al", "Bo", name="Cy,Bo") == moshi_of("Bo") == ["Bo"]
+    assert moshi_of("B", "A") == ["A"] and moshi_of("B", "A", channel=2) == ["B"]
+
+
+@pytest.mark.parametrize("label", ["B", "SPEAKER_2", "Speaker 2", "spk_02", "Speaker B", "user", ("Al", 2)])
+def test_a_second_speaker_who_talks_alone_is_not_moshi(label):
+    assert moshi_of(label) is None
+
+
+@pytest.mark.parametrize(
+    "labels", [("Al", "Bo"), (("Al", 1), ("Bo", 1), ("Cy", 2)), ("SPEAKER_00", "SPEAKER_01")]
+)
+def test_what_the_labels_leave_open_is_refused(labels):
+    with pytest.raises(InputError, match="--main-speaker"):
+        moshi_of(*labels)
