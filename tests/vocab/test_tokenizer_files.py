@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from duplex_vocab.vocab.tokenizer_files import escape, tokenizer_json, unescape, write_tokenizer
+from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import BYTE_TOKENS, CONTROL_TOKENS, SPECIAL_TOKENS, Token, Vocabulary
 from support.vocabularies import small_vocabulary
 
@@ -103,7 +105,7 @@ def test_a_stand_in_says_so(vocabulary, exported, tmp_path):
 
 def test_another_process_writes_the_same_bytes_without_torch(exported, tmp_path):
     script = (
-        "import sys; from duplex_vocab.tokenizer.folder import write_tokenizer;"
+        "import sys; from duplex_vocab.vocab.tokenizer_files import write_tokenizer;"
         "from support.vocabularies import small_vocabulary;"
         "write_tokenizer(small_vocabulary(), sys.argv[1]);"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
@@ -134,3 +136,20 @@ def test_a_vocabulary_that_would_not_load_is_not_written(vocabulary, tmp_path, p
     with pytest.raises(ValueError, match=fault):
         write_tokenizer(Vocabulary([*vocabulary.tokens, Token(piece)], vocabulary.blocks), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_subwords_from_add_tokens_no_longer_split_words(tmp_path, caplog):
+    pieces = [("<unk>", 0.0), ("▁", -3.0), *((piece, -1000.0) for piece in BYTE_TOKENS)]
+    base = Tokenizer(models.Unigram(pieces, 0, byte_fallback=True))
+    base.pre_tokenizer, base.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    base.add_tokens(["по", "ро"])
+    base.add_special_tokens(["<sep>"])
+    base.save(str(tmp_path / "tokenizer.json"))
+    loaded = load_unigram(tmp_path)
+    assert loaded.can_be_token("▁дорога")
+    write_extended(loaded, [Token("▁погода", -5.0), Token("дга", -5.0)], "ru", tmp_path / "out", {})
+    new, text = Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")), "дорога погода пора"
+    assert base.get_vocab().items() <= new.get_vocab().items()
+    assert new.encode(text).ids == SentencePieceProcessor(str(tmp_path / "out/tokenizer.model")).encode(text)
+    assert new.decode(new.encode(text).ids) == text and "ро" in new.encode(text).tokens
+    assert "2 subwords from `add_tokens`" in caplog.text and "disagree" not in caplog.text

@@ -1,4 +1,4 @@
-"""A sentencepiece rule table that imitates a normalizer of the tokenizers library.
+"""A tokenizer's normalizer: the sentencepiece rule table that imitates it, and what it takes out of words.
 
 sentencepiece has no NFC. It replaces the longest matching rule, once, from left to right, so every
 spelling that NFC changes needs a rule. The results come from tokenizers itself, whose Unicode tables
@@ -16,7 +16,7 @@ from sentencepiece import SentencePieceNormalizer, set_min_log_level
 from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
 from tokenizers.normalizers import NFC, Normalizer
 
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.tally import Tally, private
 
 
 def _characters(ranges: str) -> str:
@@ -56,6 +56,8 @@ _MARKS_AFTER = (
     (range(0x620, 0x700), _characters("64B-655 670")),
     (range(0x900, 0x980), _characters("93C 94D")),
 )
+# The share of words that may lose a character unmentioned: a stray control character is better gone.
+_WORTH_A_WARNING = 0.001
 
 
 def _marks_after(letter: str) -> str:
@@ -132,13 +134,6 @@ def imitating_rules(normalizer: Normalizer) -> bytes:
     return _compile(normalizer, _clusters() | set(_all_characters()))
 
 
-# Characters of a language that a tokenizer's normalizer takes out of its words.
-
-
-# A stray control character in a corpus is better gone.
-_WORTH_A_WARNING = 0.001
-
-
 def _letters(text: str) -> Counter[str]:
     """Another form or case of a character is no loss."""
     return Counter(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
@@ -156,7 +151,8 @@ def warn_of_lost_characters(words: Mapping[str, int], normalize: Callable[[str],
             examples.setdefault(character, word)
     if damaged > _WORTH_A_WARNING * sum(words.values()):
         named = ", ".join(
-            f"U+{ord(each):04X} {unicodedata.name(each, 'control').lower()} (as in {examples[each][:30]})"
+            f"U+{ord(each):04X} {unicodedata.name(each, 'control').lower()} "
+            f"(as in {private(examples[each][:30])})"
             for each, _ in lost.most_common(3)
         )
         tally.warn(

@@ -1,6 +1,7 @@
-"""tokenizer.json and tokenizer_config.json, written directly.
+"""A tokenizer folder's files: tokenizer.json, its config, tokenizer.model, vocab.tsv and the processor.
 
-`save_pretrained` would fill `added_tokens`, and a literal `<think>` in text would then become a control id.
+We write them directly. `save_pretrained` would fill `added_tokens`, and a literal `<think>` in text would
+then become a control id.
 """
 
 import json
@@ -12,9 +13,9 @@ from typing import Any, cast, get_args
 import orjson
 from sentencepiece import sentencepiece_model_pb2
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_lines
-from duplex_vocab.core.store import atomic_file
 from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.normalizer import nfc_rules
@@ -22,9 +23,7 @@ from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, Token, TokenOrigin, Vo
 
 Json = dict[str, Any]
 
-FORMAT_KEY = "duplex_vocab_format"
-FORMAT_VERSION = 1
-STAND_IN_WARNING = (
+_STAND_IN_WARNING = (
     "The first ids are a stand-in for Helium's, so this tokenizer does not fit Moshi's weights. "
     "Build again with the real Helium model before training."
 )
@@ -35,6 +34,29 @@ _SPECIAL_ROLES = {
     "<pad>": "pad_token",
     "<mask>": "mask_token",
 }
+
+ModelProto: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
+PieceType = ModelProto.SentencePiece
+_SELF_TEST_FIELD = 4
+# By this name we know our own rule table again.
+NFC_RULES_NAME = "duplex_vocab_nfc"
+
+_COLUMNS = ("id", "token", "score", "block", "origin", "count", "languages")
+
+# A formula's first character; quotes; controls and spaces of every kind; what reorders a line on screen.
+_UNSAFE = re.compile(
+    r"""^[=+\-@'＝＋－＠]|["\\\s\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"""
+)
+_ESCAPED = re.compile(r"\\u([0-9a-f]{4})")
+
+_PROCESSOR = Path(__file__).parent.parent / "moshi" / "processing_duplex.py"
+_PROCESSOR_SETTINGS = {
+    "processor_class": "DuplexProcessor",
+    # Without this key AutoProcessor silently returns the tokenizer.
+    "auto_map": {"AutoProcessor": f"{_PROCESSOR.stem}.DuplexProcessor"},
+    "mimi_name": "kyutai/mimi",
+}
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def replace_step(old: str, new: str, kind: str = "String") -> Json:
@@ -96,29 +118,19 @@ def loader_settings(tokens: Sequence[Token]) -> Json:
     }
 
 
-def layout_settings(vocabulary: Vocabulary) -> Json:
+def _layout_settings(vocabulary: Vocabulary) -> Json:
     """Our own keys of tokenizer_config.json."""
     pieces = (token.piece for token in vocabulary.tokens if token.origin == "reserved")
     reserve = sorted({piece.removeprefix(WORD_START) for piece in pieces})
     return {
-        FORMAT_KEY: FORMAT_VERSION,
+        **stored.TOKENIZER_CONFIG.stamp,
         "stand_in": vocabulary.stand_in,
-        **({"stand_in_warning": STAND_IN_WARNING} if vocabulary.stand_in else {}),
+        **({"stand_in_warning": _STAND_IN_WARNING} if vocabulary.stand_in else {}),
         **({"reserve": reserve} if reserve else {}),
         "head_rows": vocabulary.head_rows,
         "opening_id": vocabulary.head_rows,
         "blocks": {name: list(span) for name, span in vocabulary.blocks.items()},
     }
-
-
-# tokenizer.model: the SentencePiece model that Moshi's and PersonaPlex's code load.
-
-
-ModelProto: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
-PieceType = ModelProto.SentencePiece
-SELF_TEST = 4
-# By this name we know our own rule table again.
-NFC_RULES_NAME = "duplex_vocab_nfc"
 
 
 def empty_model(
@@ -146,7 +158,7 @@ def filled_model(model: Any, tokens: Sequence[Token]) -> bytes:
     """The bytes of `model` with the tokens that it lacks appended."""
     # Copying by field leaves out the self-test of older models, which holds for the old pieces only.
     filled = ModelProto(
-        **{field.name: value for field, value in model.ListFields() if field.number != SELF_TEST}
+        **{field.name: value for field, value in model.ListFields() if field.number != _SELF_TEST_FIELD}
     )
     settings = filled.trainer_spec
     types = {
@@ -169,19 +181,8 @@ def filled_model(model: Any, tokens: Sequence[Token]) -> bytes:
     return bytes(filled.SerializeToString(deterministic=True))
 
 
-# vocab.tsv: one row a token, safe to split on tabs and to open in a spreadsheet.
-
-
-COLUMNS = ("id", "token", "score", "block", "origin", "count", "languages")
-
-# A formula's first character; quotes; controls and spaces of every kind; what reorders a line on screen.
-_UNSAFE = re.compile(
-    r"""^[=+\-@'＝＋－＠]|["\\\s\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"""
-)
-_ESCAPED = re.compile(r"\\u([0-9a-f]{4})")
-
-
 def escape(text: str) -> str:
+    """A cell of vocab.tsv, which is safe to split on tabs and to open in a spreadsheet."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -189,8 +190,8 @@ def unescape(cell: str) -> str:
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
 
 
-def _rows(vocabulary: Vocabulary) -> Iterator[str]:
-    yield "\t".join(COLUMNS) + "\n"
+def _table_rows(vocabulary: Vocabulary) -> Iterator[str]:
+    yield "\t".join(_COLUMNS) + "\n"
     for name, (start, end) in sorted(vocabulary.blocks.items(), key=lambda block: block[1]):
         block = escape(name)
         for id_, token in enumerate(vocabulary.tokens[start:end], start):
@@ -198,10 +199,6 @@ def _rows(vocabulary: Vocabulary) -> Iterator[str]:
                 f"{id_}\t{escape(token.piece)}\t{exported_score(token)}\t{block}\t"
                 f"{token.origin}\t{token.uses}\t{','.join(token.languages)}\n"
             )
-
-
-def vocab_table(vocabulary: Vocabulary) -> str:
-    return "".join(_rows(vocabulary))
 
 
 def annotate(tokens: list[Token], path: Path) -> list[Token]:
@@ -212,7 +209,7 @@ def annotate(tokens: list[Token], path: Path) -> list[Token]:
         if line == 1 or not text:
             continue
         try:
-            id_, piece, _, _, origin, uses, languages = text.split("\t")[: len(COLUMNS)]
+            id_, piece, _, _, origin, uses, languages = text.split("\t")[: len(_COLUMNS)]
             token = tokens[int(id_)]
             if token.piece != unescape(piece) or origin not in origins:
                 raise ValueError
@@ -232,18 +229,6 @@ def annotate(tokens: list[Token], path: Path) -> list[Token]:
                 line,
             ) from None
     return annotated
-
-
-# The tokenizer folder: every file that loaders read.
-
-
-_PROCESSOR = Path(__file__).parent.parent / "moshi" / "processing_duplex.py"
-_PROCESSOR_SETTINGS = {
-    "processor_class": "DuplexProcessor",
-    # Without this key AutoProcessor silently returns the tokenizer.
-    "auto_map": {"AutoProcessor": f"{_PROCESSOR.stem}.DuplexProcessor"},
-    "mimi_name": "kyutai/mimi",
-}
 
 
 def _check(vocabulary: Vocabulary) -> None:
@@ -267,15 +252,15 @@ def write_files(vocabulary: Vocabulary, folder: Path, document: str, model: byte
     _check(vocabulary)
     files = {
         "tokenizer.json": document.encode(),
-        "tokenizer_config.json": _json(settings | layout_settings(vocabulary)),
+        "tokenizer_config.json": _json(settings | _layout_settings(vocabulary)),
         "tokenizer.model": model,
-        "vocab.tsv": vocab_table(vocabulary).encode(),
+        "vocab.tsv": "".join(_table_rows(vocabulary)).encode(),
         "processor_config.json": _json(_PROCESSOR_SETTINGS),
         _PROCESSOR.name: _PROCESSOR.read_bytes(),
     }
+    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        with atomic_file(folder / name) as partial:
-            partial.write_bytes(content)
+        (folder / name).write_bytes(content)
 
 
 def write_tokenizer(vocabulary: Vocabulary, folder: Path | str) -> None:
@@ -283,12 +268,6 @@ def write_tokenizer(vocabulary: Vocabulary, folder: Path | str) -> None:
     tokens = vocabulary.tokens
     model = filled_model(empty_model(), tokens)
     write_files(vocabulary, Path(folder), tokenizer_json(tokens), model, loader_settings(tokens))
-
-
-# The files of a model, which lie in a folder or on the hub.
-
-
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def model_file(model: str | Path, name: str) -> Path | None:
@@ -303,32 +282,3 @@ def model_file(model: str | Path, name: str) -> Path | None:
         return fetch_hub_file(str(model), name)
     except Unavailable:
         return None
-
-
-def _refuse_constant(constant: str) -> None:
-    raise ValueError(f"{constant} is no JSON number")
-
-
-def read_object(path: Path | None) -> Json:
-    """The JSON object in a file; an empty one for no file."""
-    if path is None:
-        return {}
-    try:
-        content = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
-    except ValueError as error:
-        line = getattr(error, "lineno", None)
-        raise InputError(f"Not JSON ({error})", "Mend it or download it again.", path, line) from None
-    if not isinstance(content, dict):
-        raise InputError("Not a JSON object", "Mend it or download it again.", path)
-    return content
-
-
-def read_tokenizer_config(path: Path | None) -> Json:
-    config = read_object(path)
-    if config.get(FORMAT_KEY, FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
-        raise InputError(
-            f"Written in format {config[FORMAT_KEY]!r}, and this version reads up to {FORMAT_VERSION}",
-            "Upgrade duplex-vocab.",
-            path,
-        )
-    return config

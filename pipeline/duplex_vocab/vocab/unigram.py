@@ -1,4 +1,8 @@
-"""Loading any Unigram tokenizer, and writing it again with more tokens after its own."""
+"""Any Unigram tokenizer as a base: loading it, and writing it again with more tokens after its own.
+
+A base comes as a tokenizer.json or as a SentencePiece model, and we write both. So each is translated into
+the other.
+"""
 
 import base64
 import json
@@ -9,18 +13,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import regex
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import log
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.text.words import WORD_START
-from duplex_vocab.vocab import unigram as translation
 from duplex_vocab.vocab.blocks import free_name
 from duplex_vocab.vocab.normalizer import imitating_rules
 from duplex_vocab.vocab.tokenizer_files import (
-    FORMAT_KEY,
     NFC_RULES_NAME,
     Json,
     ModelProto,
@@ -33,8 +37,6 @@ from duplex_vocab.vocab.tokenizer_files import (
     filled_model,
     loader_settings,
     model_file,
-    read_object,
-    read_tokenizer_config,
     replace_step,
     write_files,
 )
@@ -48,10 +50,13 @@ from duplex_vocab.vocab.vocabulary import (
     Vocabulary,
 )
 
-# From either kind of Unigram tokenizer file to its tokens, and to the other kind of file.
-
-
 _SQUEEZE_SPACES = [replace_step(r"\A +| +\z", "", "Regex"), replace_step(" {2,}", " ", "Regex")]
+_BUILD_INSTEAD = "Use `duplex-vocab build` instead, which merges a BPE model's strings into a Unigram one."
+_KEPT_SETTINGS = re.compile(
+    "(unk|bos|eos|pad|mask|cls|sep)_token|model_max_length|(padding|truncation)_side|chat_template"
+    "|split_special_tokens|clean_up_tokenization_spaces"
+)
+_SUBWORD = regex.compile(rf"{WORD_START}?[\p{{L}}\p{{M}}]+")
 
 
 def _reserved_kind(piece: str) -> Kind:
@@ -71,11 +76,11 @@ def tokens_of_model(model: Any) -> list[Token]:
     return [token if token.kind == "text" else token._replace(score=RESERVED_SCORE) for token in tokens]
 
 
-def tokens_of_document(document: Json) -> list[Token]:
-    """A token for every id. Added tokens that the model lacks get its lowest score."""
+def _tokens_of_document(document: Json) -> list[Token]:
+    """A token for every id. Added tokens that the model lacks get the lowest score of its text tokens."""
     model = document["model"]
     entries = [(piece, float(score)) for piece, score in model["vocab"]]
-    lowest = min(score for _, score in entries)
+    lowest = min((score for _, score in entries if score > RESERVED_SCORE), default=0.0)
     known = {piece for piece, _ in entries}
     added = document.get("added_tokens") or []
     # tokenizers numbers them in this order, whatever ids the file gives.
@@ -90,7 +95,20 @@ def tokens_of_document(document: Json) -> list[Token]:
     return tokens
 
 
-def document_like(model: Any, tokens: list[Token]) -> Json:
+def _move_subwords_into_the_model(document: Json, tokens: list[Token]) -> list[str]:
+    """tokenizers cuts a word at an added token, and starts a new word after it. sentencepiece cannot."""
+    added = document.get("added_tokens") or []
+    subwords = [
+        each["content"] for each in added if not each["special"] and _SUBWORD.fullmatch(each["content"])
+    ]
+    if subwords:
+        moved = set(subwords)
+        document["added_tokens"] = [each for each in added if each["content"] not in moved]
+        document["model"]["vocab"] = [(token.piece, token.score) for token in tokens]
+    return subwords
+
+
+def _document_like(model: Any, tokens: list[Token]) -> Json:
     """The tokenizer.json that behaves as this SentencePiece model does."""
     spec = model.normalizer_spec
     steps: list[Json] = []
@@ -99,8 +117,10 @@ def document_like(model: Any, tokens: list[Token]) -> Json:
     elif spec.precompiled_charsmap:
         table = base64.b64encode(spec.precompiled_charsmap).decode()
         steps.append({"type": "Precompiled", "precompiled_charsmap": table})
+    if spec.remove_extra_whitespaces:
+        steps += _SQUEEZE_SPACES
     document = empty_document(
-        steps + _SQUEEZE_SPACES * spec.remove_extra_whitespaces,
+        steps,
         unk_id=next(id_ for id_, entry in enumerate(model.pieces) if entry.type == PieceType.UNKNOWN),
         byte_fallback=model.trainer_spec.byte_fallback,
         prefix=spec.add_dummy_prefix,
@@ -109,13 +129,13 @@ def document_like(model: Any, tokens: list[Token]) -> Json:
     return document
 
 
-def bare_pipeline(document: Json) -> Tokenizer:
+def _bare_pipeline(document: Json) -> Tokenizer:
     """The normalizer and pre-tokenizer alone, which load quickly."""
     steps = {key: document.get(key) for key in ("normalizer", "pre_tokenizer")}
     return Tokenizer.from_str(json.dumps(steps | {"model": {"type": "Unigram", "vocab": [["a", 0]]}}))
 
 
-def model_inputs(pipeline: Tokenizer, text: str) -> list[str]:
+def _model_inputs(pipeline: Tokenizer, text: str) -> list[str]:
     """The strings that the Unigram model is handed for this text."""
     if pipeline.normalizer:
         text = pipeline.normalizer.normalize_str(text)
@@ -135,7 +155,7 @@ def _character_steps(step: Json | None) -> Iterator[Json]:
         yield step
 
 
-def model_like(document: Json, tokens: list[Token]) -> Any:
+def _model_like(document: Json, tokens: list[Token]) -> Any:
     """The SentencePiece model that comes closest to this tokenizer.json."""
     steps = list(_character_steps(document.get("normalizer")))
     rules: bytes | None
@@ -148,9 +168,9 @@ def model_like(document: Json, tokens: list[Token]) -> Any:
             rules = base64.b64decode(steps[0]["precompiled_charsmap"])
         case _:
             normalizer = {"type": "Sequence", "normalizers": steps}
-            rules = imitating_rules(bare_pipeline({"normalizer": normalizer}).normalizer)
-    pipeline = bare_pipeline(document)
-    spaced = "".join(model_inputs(pipeline, "a  b"))
+            rules = imitating_rules(_bare_pipeline({"normalizer": normalizer}).normalizer)
+    pipeline = _bare_pipeline(document)
+    spaced = "".join(_model_inputs(pipeline, "a  b"))
     empty = empty_model(
         rules,
         unk_id=document["model"]["unk_id"],
@@ -166,13 +186,6 @@ def model_like(document: Json, tokens: list[Token]) -> Any:
     return model
 
 
-_BUILD_INSTEAD = "Use `duplex-vocab build` instead, which merges a BPE model's strings into a Unigram one."
-_KEPT_SETTINGS = re.compile(
-    "(unk|bos|eos|pad|mask|cls|sep)_token|model_max_length|(padding|truncation)_side|chat_template"
-    "|split_special_tokens|clean_up_tokenization_spaces"
-)
-
-
 @dataclass
 class UnigramBase:
     """A Unigram tokenizer: a token for every id, and what surrounds them in its files."""
@@ -184,7 +197,9 @@ class UnigramBase:
     # tokenizer.json, the loader's part of tokenizer_config.json, and the SentencePiece model if it has one.
     document: Json
     settings: Json
-    own_model: Any = None
+    own_model: Any
+    # From `add_tokens`, and now ordinary tokens.
+    moved_subwords: list[str]
 
     @property
     def byte_fallback(self) -> bool:
@@ -192,13 +207,11 @@ class UnigramBase:
 
     @cached_property
     def model(self) -> Any:
-        return (
-            translation.model_like(self.document, self.tokens) if self.own_model is None else self.own_model
-        )
+        return _model_like(self.document, self.tokens) if self.own_model is None else self.own_model
 
     @cached_property
     def _pipeline(self) -> Tokenizer:
-        return translation.bare_pipeline(self.document)
+        return _bare_pipeline(self.document)
 
     @cached_property
     def _set_apart(self) -> re.Pattern[str]:
@@ -220,8 +233,11 @@ class UnigramBase:
             return False
         text = piece.replace(WORD_START, " ")
         # A letter beside a space at either end keeps the space from being stripped.
-        text = "a" * text.startswith(" ") + text + "a" * text.endswith(" ")
-        return any(piece in part for part in translation.model_inputs(self._pipeline, text))
+        if text.startswith(" "):
+            text = "a" + text
+        if text.endswith(" "):
+            text += "a"
+        return any(piece in part for part in _model_inputs(self._pipeline, text))
 
     def uncovered(self, added: Iterable[Token] = ()) -> list[str]:
         """Characters that must become tokens too.
@@ -231,7 +247,8 @@ class UnigramBase:
         """
         added = list(added)
         uses_reserved_score = any(token.score <= RESERVED_SCORE for token in self.tokens)
-        spelled = "".join(token.piece for token in [*self.tokens * uses_reserved_score, *added])
+        at_risk = [*self.tokens, *added] if uses_reserved_score else added
+        spelled = "".join([*(token.piece for token in at_risk), *self.moved_subwords])
         missing = set(spelled) - {token.piece for token in [*self.tokens, *added]}
         return sorted(filter(self.can_be_token, missing))
 
@@ -266,16 +283,14 @@ def _read_unigram_model(path: Path) -> Any:
 
 
 def _read_unigram_document(path: Path) -> Json:
-    document = read_object(path)
+    document = stored.read_object(path)
     try:
         kind = type(Tokenizer.from_str(json.dumps(document)).model).__name__
     except Exception as error:  # tokenizers raises the bare class
         raise _unreadable(path, error) from None
     if kind != "Unigram":
         raise InputError(f"This is a {kind} model, and only a Unigram one will do", _BUILD_INSTEAD, path)
-    if not "".join(translation.model_inputs(translation.bare_pipeline(document), "a b")).endswith(
-        WORD_START + "b"
-    ):
+    if not "".join(_model_inputs(_bare_pipeline(document), "a b")).endswith(WORD_START + "b"):
         raise InputError(f"This model does not begin words with {WORD_START}", _BUILD_INSTEAD, path)
     if document["model"].get("unk_id") is None:
         raise InputError(
@@ -299,35 +314,40 @@ def load_unigram(name: str | Path) -> UnigramBase:
     """The Unigram tokenizer at a hub name, a folder, a tokenizer.json or a SentencePiece model."""
     path = locate_tokenizer(name)
     home = path if Path(name).expanduser().exists() else name
-    config = read_tokenizer_config(model_file(home, "tokenizer_config.json"))
-    model = None
+    config_path = model_file(home, "tokenizer_config.json")
+    config = stored.TOKENIZER_CONFIG.load(config_path) if config_path else {}
+    is_ours = stored.TOKENIZER_CONFIG.version_key in config
+    model, subwords = None, []
     if path.suffix == ".json" or path.read_bytes().startswith(b"{"):
         document = _read_unigram_document(path)
-        tokens = translation.tokens_of_document(document)
+        tokens = _tokens_of_document(document)
+        subwords = _move_subwords_into_the_model(document, tokens)
         settings = loader_settings(tokens) | {"split_special_tokens": not document.get("added_tokens")}
         settings |= {key: value for key, value in config.items() if _KEPT_SETTINGS.fullmatch(key)}
-        if FORMAT_KEY in config and (beside := model_file(home, "tokenizer.model")):
+        if is_ours and not subwords and (beside := model_file(home, "tokenizer.model")):
             model = _read_unigram_model(beside)
             if [each.piece for each in model.pieces] != [token.piece for token in tokens]:
                 model = None
     else:
         model = _read_unigram_model(path)
-        tokens = translation.tokens_of_model(model)
-        document, settings = translation.document_like(model, tokens), loader_settings(tokens)
+        tokens = tokens_of_model(model)
+        document, settings = _document_like(model, tokens), loader_settings(tokens)
     if len({token.piece for token in tokens}) < len(tokens):
         raise InputError("A token has two ids, which sentencepiece cannot load", "Rename one of them.", path)
     blocks = _blocks(config, len(tokens))
-    if blocks and FORMAT_KEY in config and (table := model_file(home, "vocab.tsv")):
+    if blocks and is_ours and (table := model_file(home, "vocab.tsv")):
         tokens = annotate(tokens, table)
     stand_in = bool(config.get("stand_in"))
-    return UnigramBase(
-        path, tokens, blocks or {"base": (0, len(tokens))}, stand_in, document, settings, model
-    )
+    blocks = blocks or {"base": (0, len(tokens))}
+    return UnigramBase(path, tokens, blocks, stand_in, document, settings, model, subwords)
 
 
-def _warn_if_they_differ(document: str, model: bytes, added: Sequence[Token]) -> None:
+def _warn_if_they_differ(base: UnigramBase, document: str, model: bytes, added: Sequence[Token]) -> None:
     """A tokenizer.json can hold steps that sentencepiece lacks, so try both on some text."""
     words = [token.piece.replace(WORD_START, " ").strip() for token in added[:: len(added) // 200 + 1]]
+    words += [each["content"] for each in base.document.get("added_tokens") or [] if not each["special"]][
+        :200
+    ]
     texts = ["Hello there, it's 10:45!", *(f"A {word}, {word}" for word in words if word)]
     encodings = Tokenizer.from_str(document).encode_batch(texts, add_special_tokens=False)
     both = zip(texts, encodings, SentencePieceProcessor(model_proto=model).encode(texts), strict=True)
@@ -358,5 +378,10 @@ def write_extended(
     document = filled_document(base.document, [(token.piece, float(token.score)) for token in tokens])
     model = filled_model(base.model, tokens)
     write_files(vocabulary, Path(folder), document, model, base.settings)
-    _warn_if_they_differ(document, model, added)
+    if base.moved_subwords:
+        log.warning(
+            f"The base has {len(base.moved_subwords):,} subwords from `add_tokens`, which would split words. "
+            "They keep their ids as ordinary tokens, so words that hold them may encode differently."
+        )
+    _warn_if_they_differ(base, document, model, added)
     return vocabulary
