@@ -1,5 +1,6 @@
 """Script-group heads: an output head for the base block and a few scripts."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,17 +8,16 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import write_json
 from duplex_vocab.moshi.checkpoint import HEAD, check_output, check_same_ids, open_checkpoint
 from duplex_vocab.moshi.tensors import write_tensors
-from duplex_vocab.vocab.blocks import BLOCKS
+from duplex_vocab.vocab.blocks import BLOCKS, block_of
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 
-FORMAT_VERSION = 1
 MAPS_NAME, ROWS_NAME = "head.json", "head.safetensors"
-_CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,27 @@ class ScriptHead:
 
 
 def _head(vocabulary: UnigramBase, blocks: Iterable[str]) -> ScriptHead:
-    spans, wanted = vocabulary.blocks, {"base", *blocks}
-    if unknown := sorted(wanted - spans.keys()):
+    """In id order, so that PAD and EPAD keep their numbers."""
+    wanted, ids, offered = {"base", *blocks}, {}, list(vocabulary.blocks)
+    for name, (start, end) in sorted(vocabulary.blocks.items(), key=lambda block: (block[1], block[0])):
+        # A later build or extension continues `latin` as `latin-2`, and `is` as `is-2`.
+        family = re.sub(r"-\d+$", "", name)
+        # An extension's block is named after its language, and holds tokens of any script.
+        scripts = (
+            [] if family in BLOCKS else [block_of(token.piece) for token in vocabulary.tokens[start:end]]
+        )
+        offered += scripts
+        if name in wanted or family in wanted:
+            ids[name] = list(range(start, end))
+        elif chosen := [id_ for id_, script in enumerate(scripts, start) if script in wanted]:
+            ids[name] = chosen
+    if unknown := sorted(wanted.difference(offered)):
         problem = f"The tokenizer has no block {unknown[0]!r}"
-        raise InputError(problem, f"Choose among {', '.join(spans)}.", vocabulary.path)
-    # A build from an earlier one continues a script's block as `latin-2`.
-    wanted |= {name for name in spans if name.partition("-")[0] in wanted.intersection(BLOCKS)}
-    names = sorted(wanted, key=lambda name: (spans[name], name))
-    row_to_id = np.concatenate([np.arange(*spans[name]) for name in names])
+        raise InputError(problem, f"Choose among {', '.join(dict.fromkeys(offered))}.", vocabulary.path)
+    row_to_id = np.array([id_ for each in ids.values() for id_ in each], np.int64)
     id_to_row = np.full(len(vocabulary.tokens), -1)
     id_to_row[row_to_id] = np.arange(len(row_to_id))
-    return ScriptHead(names, row_to_id, id_to_row)
-
-
-def script_head(tokenizer: str | Path, blocks: Iterable[str]) -> ScriptHead:
-    """The head of the base block and these blocks, in id order, so PAD and EPAD keep their numbers."""
-    return _head(load_unigram(tokenizer), blocks)
+    return ScriptHead(list(ids), row_to_id, id_to_row)
 
 
 def write_head(
@@ -63,14 +68,9 @@ def write_head(
             problem = f"The checkpoint has {len(own.pieces):,} of the {len(vocabulary.tokens):,} tokens"
             raise InputError(problem, "Run `duplex-vocab graft` on it first.", checkpoint)
         check_output(out, [ROWS_NAME], [source.weights.path])
-        chunks = np.array_split(head.row_to_id, len(head.row_to_id) // _CHUNK_ROWS + 1)
-        tables = {name: source.weights.table(name) for name in HEAD if name in source.weights}
-        tensors = {
-            name: table.with_rows(
-                len(head.row_to_id), map(np.ndarray.tobytes, map(table.stored.__getitem__, chunks))
-            )
-            for name, table in tables.items()
-        }
+        for name in filter(source.weights.__contains__, HEAD):
+            table = source.weights.table(name)
+            tensors[name] = table.with_rows(len(head.row_to_id), table.rows(head.row_to_id))
     elif (out / ROWS_NAME).exists():
         raise InputError(
             "These rows would not match the new maps",
@@ -81,5 +81,5 @@ def write_head(
     with output_folder(out) as staged:
         if tensors:
             write_tensors(staged / ROWS_NAME, tensors, {})
-        write_json(staged / MAPS_NAME, {"format_version": FORMAT_VERSION, "blocks": head.blocks, **maps})
+        write_json(staged / MAPS_NAME, {**stored.HEAD_MAPS.stamp, "blocks": head.blocks, **maps})
     return head
