@@ -71,10 +71,17 @@ def check_outputs(targets: Iterable[Path], inputs: Inputs = ()) -> None:
             raise InputError("Nothing can be written here", "Choose another place for it.", folder)
 
 
-def publish(parts: Mapping[str, Part], out: Path, inputs: Inputs = (), link: Container[str] = ()) -> None:
+def publish(
+    parts: Mapping[str, Part],
+    out: Path,
+    inputs: Inputs = (),
+    link: Container[str] = (),
+    keep: Iterable[str] = (),
+) -> None:
     """Put each part in `out` under its name, in place of all that we put under the name's first component.
 
     Under the names in `link`, files are hard links where they can be, and unchanged ones are not read.
+    Other parts of ours are left, with a warning unless `keep` names them.
     """
     new: dict[str, str | Link] = {}
     for name, part in parts.items():
@@ -92,9 +99,9 @@ def publish(parts: Mapping[str, Part], out: Path, inputs: Inputs = (), link: Con
             name: change.put(name, source, _first_component(name) in link) for name, source in new.items()
         }
         change.commit(_RECORD, others | written)
-    if others and others | written != old:
-        left = ", ".join(sorted(set(map(_first_component, others))))
-        log.warning(f"In {out}, what an earlier run wrote no longer fits the new files: {left}.")
+    left = sorted(set(map(_first_component, others)).difference(keep))
+    if left and others | written != old:
+        log.warning(f"In {out}, what an earlier run wrote no longer fits the new files: {', '.join(left)}.")
 
 
 @contextmanager
@@ -243,14 +250,19 @@ class _Change:
         return f"{self.staging.name}/{way.name}"
 
 
+def finish_interrupted(out: Path) -> None:
+    """Complete the renames that a killed run had begun in `out`, and clear what else it left."""
+    for lock in out.glob(f"{_STAGING}*/lock"):
+        # The system frees the lock of a killed run.
+        with suppress(Timeout, OSError), FileLock(lock, timeout=0):
+            _clear(lock.parent)
+
+
 @contextmanager
 def _staging(out: Path) -> Iterator[Path]:
-    """An empty folder in `out`. What a killed run left is finished and cleared first."""
+    """An empty folder in `out`."""
     out.mkdir(parents=True, exist_ok=True)
-    for earlier in out.glob(f"{_STAGING}*/lock"):
-        # The system frees the lock of a killed run.
-        with suppress(Timeout, OSError), FileLock(earlier, timeout=0):
-            _clear(earlier.parent)
+    finish_interrupted(out)
     staging = out / Path(tempfile.mkdtemp(prefix=_STAGING, dir=out)).name
     with FileLock(staging / "lock"):
         try:
