@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,9 @@ from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.trainset import alignments
 from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
+from duplex_vocab.trainset.proof import Proof
 from duplex_vocab.trainset.replay import replay
+from duplex_vocab.trainset.speakers import by_speaker
 from duplex_vocab.trainset.trainer_files import export_timings
 from support.trainer import alignments_of, kept_tokens, main_words, text_chunks
 
@@ -48,7 +51,7 @@ def convert(tmp_path):
 @given(TIMED, CHUNKS, st.lists(st.sampled_from(["SPEAKER_MAIN", "SPEAKER_MAIN", "other"]), min_size=12))
 def test_the_replay_keeps_what_a_frame_by_frame_trainer_keeps(spiece, timed, chunk, speakers):
     entries = [[text, span, who] for (text, *span), who in zip(words_of(timed), speakers, strict=False)]
-    kept = replay(entries, 11.5, chunk, lambda text: len(spiece.encode(text)))
+    kept = replay(entries, 11.5, Chunks(chunk), lambda text: len(spiece.encode(text)))
     survivors = [id_ for word in kept for id_ in spiece.encode(word.text)[: word.tokens]]
     assert survivors == kept_tokens(entries, 11.5, chunk, spiece.encode)
 
@@ -113,7 +116,7 @@ def test_the_proof_fails_when_the_placement_is_wrong(convert, exported, tmp_path
 def test_what_cannot_fit_is_told(convert, exported, encoder, tmp_path, caplog, capsys):
     dense = [Stream("dense", "is", [("ótrúlega", n / 10, n / 10 + 0.1) for n in range(20)])]
     assert convert(dense, "--tokenizer", exported) == 0
-    assert "dense at 1.8 s" in caplog.text and "too small" in caplog.text and "outnumber" in caplog.text
+    assert "‹dense› at 1.8 s" in caplog.text and "too small" in caplog.text and "outnumber" in caplog.text
     with pytest.raises(InputError, match="would lose"):
         AlignmentWriter(Tally(), encoder).write(tmp_path / "a", "a", {"": [("ótrúlega", 0, 90)]}, 0.1, True)
     assert (
@@ -136,6 +139,39 @@ def test_bad_options_are_refused(convert, options):
     assert convert([Stream("a", "en", [("a", 0.0, 1.0)])], *options) == 1
 
 
+@pytest.mark.parametrize("stray", [("네", 9e7 + 2, 9e7 + 3), ("네", 1.0, 9e7), ("네", 86_400, 86_401)])
+def test_a_stray_time_is_named(convert, exported, capsys, stray):
+    assert convert([Stream("a", "ko", [("한국", 0.1, 0.5), stray])], "--tokenizer", exported) == 1
+    assert (
+        f"'네' has the time {max(stray[1:]) if stray[1] < 2 else stray[1]:,.2f} s" in capsys.readouterr().err
+    )
+
+
+def test_no_word_falls_off_an_edge_where_a_float32_is_coarse(encoder, tmp_path):
+    edges = [chunk * 3300 + ms for chunk in range(20_000, 20_040) for ms in (0, 1599, 1600, 3299)]
+    words = {"": [("네", ms, ms + 50) for ms in edges]}
+    proof = AlignmentWriter(Tally(), encoder, "fit", Chunks(3.3)).write(tmp_path / "a", "a", words, 7e4, True)
+    assert (proof.words, proof.tokens_lost, proof.moves["fit"].moved) == (160, 0, 0)
+
+
+def test_someone_elses_file_is_replayed(encoder, spiece, tmp_path):
+    entries = [["ótrúlega", [0.1, 0.2], "SPEAKER_MAIN"], ["네", [0.25, 0.4], "SPEAKER_MAIN"]]
+    entries += [
+        ["a", [0.3, 0.4], "user"],
+        ["네", [0.5, 0.5], "SPEAKER_MAIN"],
+        ["네", [9, 10], "SPEAKER_MAIN"],
+    ]
+    (tmp_path / "a.json").write_text(json.dumps({"alignments": entries}))
+    writer, pieces = AlignmentWriter(Tally(), encoder), spiece.encode("ótrúlega", out_type=str)
+    proof = writer.check(tmp_path / "a.json", 2)
+    assert (proof.tokens, proof.tokens_lost) == (len(pieces) + 3, len(pieces))
+    assert writer.frame_tokens(entries, 2, 0, 0.4) == ["", *pieces[:2], "▁네", ""]
+    assert Proof.of(json.loads(json.dumps(asdict(proof)))) == proof == writer.proof
+    (tmp_path / "a.json").write_text('{"alignments": [["a", 1]]}')
+    with pytest.raises(InputError, match="not a training file"):
+        writer.check(tmp_path / "a.json", 2)
+
+
 def test_a_script_without_spaces_is_warned_of(convert, caplog):
     assert convert([Stream("a", "ko", [("한국", 0.0, 1.0)])]) == 0 and "spaces" not in caplog.text
     assert (
@@ -154,10 +190,9 @@ def speech(speaker, channel=None):
     ("streams", "options", "expected", "warning"),
     [
         ([speech("Al", 2), speech("Bo", 1)], [], ["Bo"], None),
-        ([speech("Al", 2), speech("Bo", 1), speech("Cy", 1)], [], ["Bo", "Cy"], None),
         ([speech("Al", 2), speech("Bo", 1)], ["--main-channel", 2], ["Al"], "Swap"),
         ([speech("Al", 2), speech("Bo", 1)], ["--main-speaker", "Al"], ["Al"], "Swap"),
-        ([speech(None), speech("S1"), speech("S0")], [], ["S0"], "no channel"),
+        ([speech(None), speech("S1"), speech("S0")], ["--main-speaker", "S0"], ["S0"], None),
         ([speech("SPEAKER_2"), speech("SPEAKER_MAIN")], [], ["SPEAKER_MAIN"], None),
         ([speech(None)], [], ["Hm."], None),
     ],
@@ -172,7 +207,7 @@ def test_the_other_channel_never_becomes_moshi(convert, caplog):
 
 
 def test_j_moshi_needs_two_speakers(convert, tmp_path, caplog):
-    assert convert([speech("S1"), speech(None), speech("S0")], to="j-moshi") == 0
+    assert convert([speech("S1"), speech(None), speech("S0")], "--main-speaker", "S0", to="j-moshi") == 0
     written = json.loads((tmp_path / "a.json").read_bytes())
     assert [(word["speaker"], word["word"]) for word in written] == [("A", "S0"), ("B", "S1")]
     assert "1 words without a speaker" in caplog.text and "both A and B" not in caplog.text
@@ -182,9 +217,8 @@ def test_j_moshi_needs_two_speakers(convert, tmp_path, caplog):
 @pytest.mark.parametrize("chunk", [100, 10])
 def test_real_conversation_loses_no_token(kit, qwen3, tmp_path, chunk):
     writer = AlignmentWriter(Tally(), trainer_encoder(qwen3, Tally()), "fit", Chunks(chunk))
-    export_timings(
-        read_timings([kit / "timings/fr.rhapsodie.jsonl"]), "moshi", tmp_path, Tally(), writer=writer
-    )
+    for number, stream in enumerate(read_timings([kit / "timings/fr.rhapsodie.jsonl"])):
+        writer.write(tmp_path / "a.json", str(number), by_speaker([stream], Tally()), stream.words[-1][2])
     proof = writer.proof
     assert proof.tokens_lost == 0 and proof.tokens_lost_unmoved > proof.tokens / 20
     assert proof.moves["fit"].over_a_frame < proof.moves["shift"].over_a_frame / 2

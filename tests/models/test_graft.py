@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from sentencepiece import SentencePieceProcessor
 
+from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.placement import text_stream
 from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MIMI_NAME, MOSHI_7B
-from duplex_vocab.moshi.graft import graft
-from duplex_vocab.moshi.rows import spelling_blends
+from duplex_vocab.moshi.graft import graft, spelling_blends
 from duplex_vocab.moshi.tensors import TensorFile
 from duplex_vocab.vocab.tokenizer_files import ModelProto, write_tokenizer
 from duplex_vocab.vocab.unigram import load_unigram, write_extended
@@ -220,7 +220,7 @@ def test_a_codec_file_never_takes_the_place_of_the_weights(copy, exported, graft
 
 
 FAULTS = {
-    "NaN is no JSON number": lambda folder: change_config(folder, context=float("nan")),
+    "Not valid JSON": lambda folder: change_config(folder, context=float("nan")),
     "`text_card` cannot be '1000'": lambda folder: change_config(folder, text_card="1000"),
     "--config FILE": lambda folder: (folder / "config.json").unlink(),
     "--old-tokenizer FILE": lambda folder: (folder / "tokenizer_spm_32k_3.model").unlink(),
@@ -269,7 +269,9 @@ def test_the_old_tokenizer_still_spells_a_run_of_spaces():
 
 
 @pytest.mark.parametrize("stacked", [False, True])
-def test_personaplex_without_its_user_stream_speaks_as_before(exported, tmp_path, caplog, stacked):
+def test_personaplex_without_its_user_stream_speaks_as_before(
+    exported, tmp_path, caplog, monkeypatch, stacked
+):
     old = write_moshi(tmp_path / "old", dep_q=16)
     if stacked:  # as in the released checkpoint
         tensors, prefix = load_file(old / "model.safetensors"), "depformer.layers.0.self_attn."
@@ -278,9 +280,12 @@ def test_personaplex_without_its_user_stream_speaks_as_before(exported, tmp_path
                 [tensors.pop(f"{prefix}{part}.{n}.weight") for n in range(16)]
             )
         save_file(tensors, old / "model.safetensors")
-    graft(old, exported, tmp_path / "whole")
+    assert main(["graft", str(old), "--tokenizer", str(exported), "--out", str(tmp_path / "whole")]) == 0
     assert "--no-user-stream" in caplog.text and load(tmp_path / "whole").dep_q == 16
-    graft(old, exported, tmp_path / "out", user_stream=False)
+    monkeypatch.setattr(loaders(), "get_mimi", lambda *_, num_codebooks, device: num_codebooks)
+    assert checkpoint_info(tmp_path / "whole").get_mimi() == 8
+    graft(tmp_path / "whole", exported, tmp_path / "out", user_stream=False)
+    assert checkpoint_info(tmp_path / "out").get_mimi() == 8
     codes = codes_with([3, 0, 300, 999, 3, 3, 0, 500])
     with torch.no_grad():
         before, after = load(old)(codes), load(tmp_path / "out")(codes)

@@ -37,6 +37,7 @@ def graft_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_graft(arguments: argparse.Namespace) -> None:
     """Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary."""
+    from duplex_vocab.core.tally import log
     from duplex_vocab.moshi.graft import graft
 
     if arguments.anchors is not None and arguments.donor is None:
@@ -44,6 +45,11 @@ def run_graft(arguments: argparse.Namespace) -> None:
     keys = ("old_tokenizer", "config", "donor", "anchors", "padding", "user_stream")
     options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
     done = graft(arguments.checkpoint, arguments.tokenizer, arguments.out, **options)
+    if done.has_user_stream:
+        log.warning(
+            "This model also predicts the user's audio (dep_q is 16), so only PersonaPlex's code runs it. "
+            "For Kyutai's trainer and server, graft with --no-user-stream."
+        )
     counts = {
         "kept their rows": done.kept,
         "start from the old pieces that spell them": done.from_pieces,

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.stored import read_object
 from duplex_vocab.moshi.tensors import Tensor, TensorFile
-from duplex_vocab.vocab.tokenizer_files import Json, model_file, read_object
+from duplex_vocab.vocab.tokenizer_files import Json, model_file
 from duplex_vocab.vocab.unigram import read_model
 
-WEIGHTS_NAME = "model.safetensors"
+WEIGHTS_NAME, CONFIG_NAME, TOKENIZER_NAME = "model.safetensors", "config.json", "tokenizer.model"
 MIMI_NAME = "tokenizer-e351c8d8-checkpoint125.safetensors"
 HELIUM_NAME = "tokenizer_spm_32k_3.model"
 # The tensors that have a row a text id. An embedding has one more, for the opening id.
@@ -56,6 +57,16 @@ MOSHI_7B: Json = {
     "depformer_weights_per_step": True,
     "delays": [0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1],
 }
+
+# PersonaPlex's depth transformer has 16 steps: Moshi's 8 codebooks, and then the user's 8.
+_OWN_STEPS = 8
+_OF_ONE_STEP = re.compile(
+    r"(linears|depformer_(?:in|norms|emb)|depformer\.layers\.\d+\.(?:gating|self_attn\.(?:in|out)_projs))\.(\d+)\."
+)
+# Older checkpoints stack the steps' attention weights in one tensor.
+_OF_ALL_STEPS = re.compile(r"depformer\.layers\.\d+\.self_attn\.(in_proj[._]|out_proj\.)weight")
+# Kyutai's loader gives Mimi a codebook for each step, or with this key for every other one.
+TWO_STREAMS: Json = {"tts_config": {"multistream": True}}
 
 
 @dataclass(frozen=True)
@@ -152,9 +163,8 @@ def _check_tables(weights: TensorFile, config: Json) -> None:
 
 
 def _read_config(path: Path | None) -> Json:
-    config = {
-        key: value for key, value in read_object(path).items() if value is not None or key not in _KEY_TYPES
-    }
+    stated = read_object(path) if path else {}
+    config = {key: value for key, value in stated.items() if value is not None or key not in _KEY_TYPES}
     for key, kind in _KEY_TYPES.items():
         if not isinstance(config.get(key, kind()), kind):
             mend = "Give a whole number." if kind is int else "Give a file name."
@@ -170,7 +180,7 @@ def _read_config(path: Path | None) -> Json:
 
 def open_checkpoint(name: str | Path, config_path: Path | None = None) -> Checkpoint:
     """The checkpoint in a folder, a safetensors file or a hub repository. No tensor is read yet."""
-    config_path = config_path or model_file(name, "config.json")
+    config_path = config_path or model_file(name, CONFIG_NAME)
     config = _read_config(config_path)
     given, weights_name = Path(name).expanduser(), config.get("moshi_name", WEIGHTS_NAME)
     path = given if given.is_file() else model_file(name, weights_name)
@@ -193,32 +203,26 @@ def open_checkpoint(name: str | Path, config_path: Path | None = None) -> Checkp
     return Checkpoint(name, weights, config, config_path)
 
 
-# PersonaPlex's depth transformer has 16 steps: Moshi's 8 codebooks, and then the user's 8.
-#
-# Kyutai's code reads that number as Moshi's codebooks alone. No step depends on a later one, so the model
-# without the last 8 speaks exactly as before.
-
-
-_OWN_STEPS = 8
-_OF_ONE_STEP = re.compile(
-    r"(linears|depformer_(?:in|norms|emb)|depformer\.layers\.\d+\.(?:gating|self_attn\.(?:in|out)_projs))\.(\d+)\."
-)
-# Older checkpoints stack the steps' attention weights in one tensor.
-_OF_ALL_STEPS = re.compile(r"depformer\.layers\.\d+\.self_attn\.(in_proj[._]|out_proj\.)weight")
-
-
 def predicts_user_stream(config: Json) -> bool:
-    return config.get("n_q") == config.get("dep_q") == 2 * _OWN_STEPS and not config.get("tts_config")
+    is_tts = config.get("tts_config") not in (None, {}, TWO_STREAMS["tts_config"])
+    return config.get("n_q") == config.get("dep_q") == 2 * _OWN_STEPS and not is_tts
 
 
 def without_user_stream(weights: TensorFile, config: Json) -> tuple[dict[str, Tensor], Json]:
+    """No step depends on a later one, so the model without the last 8 speaks exactly as before."""
     tensors = {}
     for name in weights:
         if _OF_ALL_STEPS.fullmatch(name) and config.get("depformer_weights_per_step"):
             tensors[name] = weights.first_half(name)
-        # Embedding N feeds codebook N to step N + 1.
-        elif (
-            not (step := _OF_ONE_STEP.match(name)) or int(step[2]) + (step[1] == "depformer_emb") < _OWN_STEPS
-        ):
+        elif _step_of(name) < _OWN_STEPS:
             tensors[name] = weights.unchanged(name)
-    return tensors, config | {"dep_q": _OWN_STEPS}
+    kept = {key: value for key, value in config.items() if key not in TWO_STREAMS}
+    return tensors, kept | {"dep_q": _OWN_STEPS}
+
+
+def _step_of(tensor_name: str) -> int:
+    """The first step of the depth transformer that needs this tensor."""
+    if not (found := _OF_ONE_STEP.match(tensor_name)):
+        return 0
+    # Embedding N feeds codebook N to step N + 1.
+    return int(found[2]) + 1 if found[1] == "depformer_emb" else int(found[2])

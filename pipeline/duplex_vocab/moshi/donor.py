@@ -12,11 +12,11 @@ import torch
 from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.stored import read_object
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.moshi.rows import Blend
-from duplex_vocab.moshi.tensors import RowMatrix, TensorFile
+from duplex_vocab.moshi.tensors import Blend, RowMatrix, TensorFile
 from duplex_vocab.text.words import nfc
-from duplex_vocab.vocab.tokenizer_files import model_file, read_object
+from duplex_vocab.vocab.tokenizer_files import model_file
 from duplex_vocab.vocab.vocabulary import Token
 
 _EMBEDDING_NAMES = ("shared.weight", "embed_tokens.weight", "wte.weight", "word_embeddings.weight")
@@ -51,7 +51,8 @@ def pursue(atoms: torch.Tensor, targets: torch.Tensor, steps: int) -> tuple[torc
 
 def _find_table(donor: str | Path, endings: Sequence[str]) -> RowMatrix | None:
     """A table of a model in one safetensors file or in shards, of which only its own is fetched."""
-    shards = read_object(model_file(donor, "model.safetensors.index.json")).get("weight_map")
+    index = model_file(donor, "model.safetensors.index.json")
+    shards = read_object(index).get("weight_map") if index else None
     if not shards:
         whole = model_file(donor, "model.safetensors")
         shards = dict.fromkeys(TensorFile(whole), "model.safetensors") if whole else {}

@@ -2,18 +2,25 @@
 
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor
 
 from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.executor import Job
 from duplex_vocab.core.publish import output_folder
-from duplex_vocab.core.store import write_json
-from duplex_vocab.core.tally import log
+from duplex_vocab.core.store import checksum, write_json
 from duplex_vocab.moshi.checkpoint import (
+    CONFIG_NAME,
     EMBEDDINGS,
     HEAD,
     MIMI_NAME,
+    TOKENIZER_NAME,
+    TWO_STREAMS,
     WEIGHTS_NAME,
     Checkpoint,
     check_output,
@@ -22,14 +29,12 @@ from duplex_vocab.moshi.checkpoint import (
     predicts_user_stream,
     without_user_stream,
 )
-from duplex_vocab.moshi.rows import Blend, grown_rows, spelling_blends
-from duplex_vocab.moshi.tensors import RowMatrix, Tensor, write_tensors
-from duplex_vocab.vocab.tokenizer_files import Json, filled_model, model_file
+from duplex_vocab.moshi.tensors import Blend, RowMatrix, Tensor, write_tensors
+from duplex_vocab.text.words import WORD_START
+from duplex_vocab.trainset.trainers import Trainer
+from duplex_vocab.vocab.tokenizer_files import Json, ModelProto, filled_model, model_file
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 from duplex_vocab.vocab.vocabulary import Vocabulary
-
-TOKENIZER_NAME = "tokenizer.model"
-CONFIG_NAME = "config.json"
 
 
 class Grafted(NamedTuple):
@@ -40,13 +45,31 @@ class Grafted(NamedTuple):
     from_donor: int
     from_mean: int
     opening_id: int
+    has_user_stream: bool
     files: list[Path]
+
+
+def _mean_of(ids: Sequence[int]) -> Blend:
+    return Blend(np.array(ids, np.int32), np.full(len(ids), 1 / len(ids), np.float32))
+
+
+def spelling_blends(old_model: Any, pieces: Sequence[str]) -> list[Blend | None]:
+    """The mean of the old pieces that spell each new one; None where they spell none of it."""
+    model = ModelProto()
+    model.CopyFrom(old_model)
+    # A token from inside a word must not gain a word start, nor a run of spaces shrink.
+    model.normalizer_spec.add_dummy_prefix = model.normalizer_spec.remove_extra_whitespaces = False
+    old = SentencePieceProcessor(model_proto=model.SerializeToString())
+    unknown = old.unk_id()  # its row is EPAD's, and says nothing about text
+    spelled = old.encode([piece.replace(WORD_START, " ") for piece in pieces])
+    known = ([id_ for id_ in ids if id_ != unknown] for ids in spelled)
+    return [_mean_of(ids) if ids else None for ids in known]
 
 
 def _embedding(table: RowMatrix, kept: int, blends: Sequence[Blend | None], opening_id: int) -> Tensor:
     opening_row = table.stored[-1].tobytes()
     padding = bytes(len(opening_row) * (opening_id - kept - len(blends)))
-    return table.with_rows(opening_id + 1, chain(grown_rows(table, kept, blends), [padding, opening_row]))
+    return table.with_rows(opening_id + 1, chain(table.grown(kept, blends), [padding, opening_row]))
 
 
 def codec_files(checkpoint: Checkpoint) -> dict[str, tuple[Path, str]]:
@@ -130,15 +153,12 @@ def graft(
     if not user_stream:
         tensors, settings = without_user_stream(weights, settings)
     elif predicts_user_stream(settings):
-        log.warning(
-            "This model also predicts the user's audio (dep_q is 16), so only PersonaPlex's code runs it. "
-            "For Kyutai's trainer and server, graft with --no-user-stream."
-        )
+        settings = settings | TWO_STREAMS
     for name in filter(weights.__contains__, EMBEDDINGS):
         tensors[name] = _embedding(weights.table(name), kept, inputs, opening_id)
     for name in filter(weights.__contains__, HEAD):
         table = weights.table(name)
-        tensors[name] = table.with_rows(len(pieces), grown_rows(table, kept, outputs))
+        tensors[name] = table.with_rows(len(pieces), table.grown(kept, outputs))
 
     settings = _config(settings, len(pieces), opening_id) | {key: name for key, (_, name) in codec.items()}
     with output_folder(out) as staged:
@@ -150,4 +170,47 @@ def graft(
 
     from_donor, from_mean = len(regressed[0]), sum(blend is None for blend in inputs)
     from_pieces = len(inputs) - from_donor - from_mean
-    return Grafted(kept, from_pieces, from_donor, from_mean, opening_id, [out / name for name in names])
+    files = [out / name for name in names]
+    return Grafted(
+        kept, from_pieces, from_donor, from_mean, opening_id, predicts_user_stream(settings), files
+    )
+
+
+class GraftPlan(NamedTuple):
+    """What is known of a graft before its vocabulary is."""
+
+    tokenizer: Path
+    # Mimi's name in the output, if the checkpoint brings it.
+    mimi_name: str | None
+    size_bytes: int
+
+
+def plan_graft(checkpoint: str, trainer: Trainer) -> GraftPlan:
+    """Refuse at once a checkpoint that could not be grafted for this trainer."""
+    source = open_checkpoint(checkpoint)
+    if trainer.has_prefix and not predicts_user_stream(source.config):
+        raise InputError(
+            "This model does not predict the user's audio, as PersonaPlex does",
+            "Give a PersonaPlex checkpoint, such as nvidia/personaplex-7b-v1, or leave out --trainer.",
+            checkpoint,
+        )
+    tokenizer, codec = source.tokenizer_path(), codec_files(source)
+    source.read_tokenizer(tokenizer)
+    refuse_stand_in(load_unigram(tokenizer))
+    files = [source.weights.path, *(path for path, _ in codec.values())]
+    mimi_name = codec["mimi_name"][1] if "mimi_name" in codec else None
+    return GraftPlan(tokenizer, mimi_name, sum(path.stat().st_size for path in files))
+
+
+def graft_job(checkpoint: str, tokenizer: Path, trainer: Trainer) -> Job:
+    """The graft that this trainer loads. `tokenizer` is a folder that we wrote."""
+    source = open_checkpoint(checkpoint)
+    files = [
+        source.weights.path,
+        *(path for path, _ in codec_files(source).values()),
+        tokenizer / TOKENIZER_NAME,
+    ]
+    keep = trainer.has_prefix or not predicts_user_stream(source.config)
+    write = partial(graft, checkpoint, tokenizer, padding=False, user_stream=keep)
+    # An upgrade should not write 15 GB again.
+    return Job("graft", [list(map(checksum, files)), source.config, keep], write, version=1)

@@ -5,7 +5,7 @@ The safetensors library saves only from tensors that are all in memory, and a ch
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ import numpy.typing as npt
 from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.store import atomic_file
 
 Floats = npt.NDArray[np.float32]
 
 # numpy has no bfloat16, whose bits are the upper half of a float32's.
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4", "F64": "<f8"}
 _CHUNK_BYTES = 16 << 20
+_CHUNK_ROWS = 256
 _HEADER_BYTES = 100_000_000  # the format's own limit
 _MADE_BY = {"format": "pt", "made_by": "duplex-vocab"}
 
@@ -32,6 +32,13 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
     size: int
     chunks: Iterable[bytes]
+
+
+class Blend(NamedTuple):
+    """A new row, as a weighted sum of old ones."""
+
+    ids: npt.NDArray[np.int32]
+    weights: Floats
 
 
 class RowMatrix:
@@ -56,6 +63,25 @@ class RowMatrix:
             bits = values.view(np.uint32)
             return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("<u2").tobytes()
         return values.astype(self.stored.dtype).tobytes()
+
+    def rows(self, ids: npt.NDArray[np.int64]) -> Iterator[bytes]:
+        """Bit for bit."""
+        for start in range(0, len(ids), _CHUNK_ROWS):
+            yield self.stored[ids[start : start + _CHUNK_ROWS]].tobytes()
+
+    def grown(self, kept: int, blends: Sequence[Blend | None]) -> Iterator[bytes]:
+        """The first `kept` rows, then a row a blend. Without a blend, the mean of the kept rows."""
+        yield from self.rows(np.arange(kept))
+        starts = range(0, kept, _CHUNK_ROWS)
+        mean = (
+            sum(self.floats(slice(start, min(start + _CHUNK_ROWS, kept))).sum(0) for start in starts) / kept
+        )
+        for start in range(0, len(blends), _CHUNK_ROWS):
+            rows = [
+                mean if blend is None else blend.weights @ self.floats(blend.ids)
+                for blend in blends[start : start + _CHUNK_ROWS]
+            ]
+            yield self.encode(np.array(rows, np.float32))
 
     def with_rows(self, rows: int, chunks: Iterable[bytes]) -> Tensor:
         return Tensor(self.dtype, (rows, *self.shape[1:]), rows * self.stored[:1].nbytes, chunks)
@@ -122,7 +148,7 @@ class TensorFile:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:
-    """Write atomically, holding one chunk at a time."""
+    """Holds one chunk at a time."""
     header: dict[str, Any] = {"__metadata__": {**metadata, **_MADE_BY}}
     total = 0
     for name, (dtype, shape, size, _) in tensors.items():
@@ -131,7 +157,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[s
     encoded = json.dumps(header).encode()
     encoded += b" " * (-len(encoded) % 8)
     progress = tqdm(total=total, desc=path.name, unit="B", unit_scale=True, disable=None)
-    with atomic_file(path) as partial, partial.open("wb") as file, progress:
+    with path.open("wb") as file, progress:
         file.write(len(encoded).to_bytes(8, "little") + encoded)
         for name, tensor in tensors.items():
             start = file.tell()

@@ -1,14 +1,15 @@
-"""The `alignments` file of Kyutai's trainer: times that keep every token, and the proof that they do."""
+"""A training file's words: times at which the trainer keeps every token, and the proof that it does."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.store import read_json
+from duplex_vocab.core.stored import read_object
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.measure.encoders import Encoder, SentencePieceEncoder, load_encoder
@@ -16,50 +17,14 @@ from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.scripts import looks_unspaced
 from duplex_vocab.text.words import is_word, runs_on
+from duplex_vocab.trainset.prompts import Prompt, prefix_length
 from duplex_vocab.trainset.proof import LosslessMode, Proof
-from duplex_vocab.trainset.replay import MAIN_SPEAKER, Kept, replay
-from duplex_vocab.trainset.speakers import FRAME_MS, Speakers, TimedText, in_order
+from duplex_vocab.trainset.replay import Kept, replay, speech_frames_lost
+from duplex_vocab.trainset.speakers import Speakers, TimedText, in_order
+from duplex_vocab.trainset.trainers import CHUNK_SECONDS, FRAME_MS, KYUTAI, Chunks, Trainer  # noqa: F401
 
-# The `duration_sec` of the trainer's example.
-CHUNK_SECONDS = 100.0
-
-
-@dataclass(frozen=True)
-class Chunks:
-    """The trainer's frames. They start again in each chunk, whose last frame may be short."""
-
-    seconds: float = CHUNK_SECONDS
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.seconds <= 3600 or round(self.seconds, 2) != self.seconds:
-            raise InputError(
-                f"A chunk cannot last {self.seconds} s",
-                "Give the trainer's duration_sec: from 1 to 3600, with at most two decimals.",
-            )
-
-    @property
-    def ms(self) -> int:
-        return round(self.seconds * 1000)
-
-    @property
-    def frames(self) -> int:
-        return -(-self.ms // FRAME_MS)
-
-    def stretched(self, ms: Any) -> Any:
-        """A time on a clock on which every frame is whole."""
-        return ms // self.ms * self.frames * FRAME_MS + ms % self.ms
-
-    def frames_in(self, ms: int) -> int:
-        return int(-(-self.stretched(ms) // FRAME_MS))
-
-    def onsets(self, onsets_ms: Array, frames: Array) -> Array:
-        """Times in these frames: a word's own, if it is in its frame, and else the frame's middle."""
-        chunk, within = np.divmod(frames, self.frames)
-        first = chunk * self.ms + within * FRAME_MS
-        stop = np.minimum(first + FRAME_MS, (chunk + 1) * self.ms)
-        # On a frame's edge, rounding puts nearly half of all times in the frame before.
-        own = np.maximum(onsets_ms, first + (first > 0))
-        return np.where((first <= onsets_ms) & (onsets_ms < stop), own, (first + stop) // 2)
+# No recording is silent for this long, so a time after such a gap is a stray one.
+_LONGEST_GAP_HOURS = 6
 
 
 class TokensLost(InputError):
@@ -87,50 +52,86 @@ class AlignmentWriter:
         encoder: Encoder | None = None,
         mode: LosslessMode = "fit",
         chunks: Chunks | None = None,
+        trainer: Trainer = KYUTAI,
     ) -> None:
-        self.tally, self.encoder, self.chunks = tally, encoder, chunks or Chunks()
+        self.tally, self.encoder, self.chunks, self.trainer = tally, encoder, chunks or Chunks(), trainer
+        # Of all the files so far.
         self.proof = Proof(mode, self.chunks.seconds)
-        self._tokens: dict[str, int] = {}
+        self._ids: dict[str, list[int]] = {}
 
     def write(
-        self, path: Path, name: str, speakers: Speakers, seconds: float, is_exact: bool = False
-    ) -> None:
-        """Write one file, and read it back. `seconds` is the audio's length, or else a lower bound."""
-        (label, spans), *others = speakers.items()
-        if looks_unspaced("".join(text for text, _, _ in spans[:50])):
+        self,
+        path: Path,
+        name: str,
+        speakers: Speakers,
+        seconds: float,
+        is_exact: bool = False,
+        prompt: Prompt | None = None,
+    ) -> Proof:
+        """Write one file, read it back and prove it. `seconds` is the audio's length, or a lower bound."""
+        (label, words), *others = speakers.items()
+        if looks_unspaced("".join(text for text, _, _ in words[:50])):
             self.tally.warn(
                 "The trainer encodes each word alone, after a space, so the model will learn to write spaces "
                 "between words of this script. Remove them from its output, or train with J-Moshi's tools."
             )
-        spans = self._with_punctuation_attached(spans)
-        onsets = np.array([start for _, start, _ in spans], np.int64)
+        words = self._with_punctuation_attached(words)
+        texts, onsets = [text for text, _, _ in words], np.array([start for _, start, _ in words], np.int64)
         own = self.chunks.stretched(onsets) // FRAME_MS
 
         def entries(frames: Array) -> list[Any]:
             starts = self.chunks.onsets(onsets, frames).tolist()
-            main = [(text, new, end + new - old) for (text, old, end), new in zip(spans, starts, strict=True)]
-            labels = [MAIN_SPEAKER, *(f"SPEAKER_{number + 2}" for number in range(len(others)))]
-            words = in_order({label: main, **dict(others)}, labels)
-            return [[text, [start / 1000, end / 1000], speaker] for text, start, end, speaker in words]
+            main = [(text, new, end + new - old) for (text, old, end), new in zip(words, starts, strict=True)]
+            labels = [self.trainer.main_speaker, *(f"SPEAKER_{number + 2}" for number in range(len(others)))]
+            ordered = in_order({label: main, **dict(others)}, labels)
+            return [[text, [start / 1000, end / 1000], speaker] for text, start, end, speaker in ordered]
 
         if self.encoder is None:
-            _write_entries(path, entries(own))
-            return
-        tokens = self._count([text for text, _, _ in spans], self.encoder)
+            _write_file(path, entries(own), prompt)
+            return Proof(self.proof.mode, self.chunks.seconds)
+        if not is_exact:
+            _refuse_stray_time(name, speakers)
+        tokens = self._count(texts)
         placed, seconds = self._place(onsets, tokens, seconds, is_exact)
-        _write_entries(path, entries(placed[self.proof.mode]))
-        kept = self._replay(read_json(path)["alignments"], seconds)
-        lost = int(tokens.sum()) - sum(word.tokens for word in kept)
-        if lost or [word.text for word in kept] != [text for text, _, _ in spans]:
+        _write_file(path, entries(placed[self.proof.mode]), prompt)
+        proof, kept = self._replay_file(path, seconds)
+        if proof.tokens_lost or [word.text for word in kept if word.frame is not None] != texts:
             raise TokensLost(
-                f"The trainer would lose {lost:,} of the {tokens.sum():,} tokens of {name!r}, which lasts "
-                f"{seconds:g} s and whose longest word has {tokens.max():,}",
+                f"The trainer would lose {proof.tokens_lost:,} of the {proof.tokens:,} tokens of {name!r}, "
+                f"which lasts {seconds:g} s and whose longest word has {tokens.max():,}",
                 "Each token takes 80 ms, and each word must fit in one chunk. Check that the entries are "
                 "single words, and add tokens for this language with `duplex-vocab extend`.",
             )
-        placed[self.proof.mode] = np.array([word.frame for word in kept], np.int64)
-        unmoved = sum(word.tokens for word in self._replay(entries(own), seconds))
-        self._record(name, tokens, lost, unmoved, own, placed)
+        placed[proof.mode] = np.array([word.frame for word in kept], np.int64)
+        for mode, frames in placed.items():
+            proof.moves[mode].add(own, frames, name)
+        unmoved = self._replay(entries(own), seconds)
+        proof.tokens_lost_unmoved = proof.tokens - sum(word.tokens for word in unmoved)
+        self.proof.add(proof)
+        return proof
+
+    def check(self, path: Path, seconds: float) -> Proof:
+        """What the trainer keeps of a file that someone else wrote."""
+        try:
+            proof, _ = self._replay_file(path, seconds)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            mend = "Its `alignments` must be a list of [word, [start, end], speaker]."
+            raise InputError("This is not a training file", mend, path) from None
+        self.proof.add(proof)
+        return proof
+
+    def frame_tokens(
+        self, alignments: Sequence[Any], seconds: float, start_s: float, end_s: float
+    ) -> list[str]:
+        """The token that the trainer has in each frame from `start_s` to `end_s`, and "" for padding."""
+        assert self.encoder
+        first = self.chunks.stretched(round(start_s * 1000)) // FRAME_MS
+        frames = dict.fromkeys(range(first, self.chunks.frames_in(round(end_s * 1000))), "")
+        for text, frame, tokens in self._replay(alignments, seconds):
+            for at, id_ in enumerate(self._ids[text][:tokens], frame or 0):
+                if at in frames:
+                    frames[at] = self.encoder.piece(id_)
+        return list(frames.values())
 
     def finish(self) -> Proof:
         if warning := self.proof.moves[self.proof.mode].warning():
@@ -151,17 +152,18 @@ class AlignmentWriter:
                 self.tally.drop("punctuation_marks_before_the_first_word")
         return words
 
-    def _count(self, texts: list[str], encoder: Encoder) -> Array:
-        new = list(set(texts) - self._tokens.keys())
-        for text, ids in zip(new, encoder.ids_alone(new), strict=True):
-            self._tokens[text] = len(ids)
+    def _count(self, texts: list[str]) -> Array:
+        assert self.encoder
+        new = list(set(texts) - self._ids.keys())
+        for text, ids in zip(new, self.encoder.ids_alone(new), strict=True):
+            self._ids[text] = ids
             if not {PAD, EPAD}.isdisjoint(ids):
                 self.tally.warn(READ_AS_PADDING)
-            elif encoder.unknown_id in ids:
+            elif self.encoder.unknown_id in ids:
                 self.tally.warn(
                     "Some text encodes to the unknown token, which gets a frame but says nothing."
                 )
-        return np.array([self._tokens[text] for text in texts], np.int64)
+        return np.array([len(self._ids[text]) for text in texts], np.int64)
 
     def _place(
         self, onsets: Array, tokens: Array, seconds: float, is_exact: bool
@@ -169,33 +171,51 @@ class AlignmentWriter:
         from duplex_vocab.measure.fitting import fit_frames, shift_frames
 
         # An entry without tokens overwrites the word before it all the same.
-        onsets, tokens, chunk = self.chunks.stretched(onsets), np.maximum(tokens, 1), self.chunks.frames
+        onsets, tokens, step = self.chunks.stretched(onsets), np.maximum(tokens, 1), self.chunks.step_frames
         end = self.chunks.frames_in(round(seconds * 1000))
-        shifted = shift_frames(onsets // FRAME_MS, tokens, end, chunk)
+        shifted = shift_frames(onsets // FRAME_MS, tokens, end, step)
         if not is_exact and (needed := int((shifted + tokens).max(initial=0))) > end:
             self.tally.warn(
                 "In some recordings the tokens outnumber the frames up to the last word's end, so they "
                 "run on after it. They are kept only if the audio does too."
             )
-            end, seconds = needed, (needed // chunk * self.chunks.ms + needed % chunk * FRAME_MS) / 1000
-        return {"shift": shifted, "fit": fit_frames(onsets, tokens, FRAME_MS, end, chunk)}, seconds
+            end, seconds = needed, self.chunks.start_ms(needed) / 1000
+        return {"shift": shifted, "fit": fit_frames(onsets, tokens, FRAME_MS, end, step)}, seconds
 
-    def _replay(self, entries: list[Any], seconds: float) -> list[Kept]:
-        return list(replay(entries, seconds, self.chunks.seconds, self._tokens.__getitem__))
+    def _replay(self, alignments: Sequence[Any], seconds: float, prefix: int = 0) -> list[Kept]:
+        main = self.trainer.main_speaker
+        self._count([text.strip() for text, _, speaker in alignments if speaker == main])
+        return replay(alignments, seconds, self.chunks, lambda text: len(self._ids[text]), main, prefix)
 
-    def _record(
-        self, name: str, tokens: Array, lost: int, kept_unmoved: int, own: Array, placed: dict[str, Array]
-    ) -> None:
-        proof = self.proof
-        proof.files += 1
-        proof.words += len(tokens)
-        proof.tokens += int(tokens.sum())
-        proof.tokens_lost += lost
-        proof.tokens_lost_unmoved += int(tokens.sum()) - kept_unmoved
-        for mode, frames in placed.items():
-            proof.moves[mode].add(own, frames, name)
+    def _replay_file(self, path: Path, seconds: float) -> tuple[Proof, list[Kept]]:
+        assert self.encoder
+        content, proof = read_object(path, "Write it again."), Proof(self.proof.mode, self.chunks.seconds)
+        if self.trainer.has_prefix:
+            prompt = Prompt(content["text_prompt"], path.parent / content["voice_prompt"])
+            proof.prefix_frames = self.chunks.prefix_frames
+            proof.longest_prefix = prefix_length(prompt, self.encoder)
+            proof.speech_frames_lost = speech_frames_lost(seconds, self.chunks, proof.longest_prefix)
+        kept = self._replay(content["alignments"], seconds, proof.longest_prefix)
+        proof.files, proof.words = 1, len(kept)
+        proof.tokens = sum(len(self._ids[word.text]) for word in kept)
+        proof.tokens_lost = proof.tokens_lost_unmoved = proof.tokens - sum(word.tokens for word in kept)
+        return proof, kept
 
 
-def _write_entries(path: Path, entries: list[Any]) -> None:
+def _refuse_stray_time(name: str, speakers: Speakers) -> None:
+    times = sorted((ms / 1000, text) for words in speakers.values() for text, *span in words for ms in span)
+    for (earlier, _), (time, text) in pairwise([(0.0, ""), *times]):
+        if time - earlier > _LONGEST_GAP_HOURS * 3600:
+            raise InputError(
+                f"In {name!r}, the word {text!r} has the time {time:,.2f} s, "
+                f"over {_LONGEST_GAP_HOURS} hours after the time before it ({earlier:,.2f} s)",
+                "Correct that time, or the unit of all.",
+            )
+
+
+def _write_file(path: Path, entries: list[Any], prompt: Prompt | None) -> None:
+    content: dict[str, Any] = {"alignments": entries}
+    if prompt:
+        content |= {"text_prompt": prompt.persona, "voice_prompt": prompt.voice.name}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(json.dumps({"alignments": entries}, ensure_ascii=False).encode() + b"\n")
+    path.write_bytes(json.dumps(content, ensure_ascii=False).encode() + b"\n")

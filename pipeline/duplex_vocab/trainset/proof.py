@@ -1,8 +1,10 @@
-"""The figures of a training set. They are saved in summary.json, so a new field needs a default."""
+"""What the trainer's rule gives on a training set's files. They are saved, so a new field needs a default."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from duplex_vocab.core.tally import drop_phrases
 from duplex_vocab.measure.placement import Moves
@@ -23,6 +25,23 @@ class Proof:
     # With every word left in its own frame.
     tokens_lost_unmoved: int = 0
     moves: dict[str, Moves] = field(default_factory=lambda: {"shift": Moves(), "fit": Moves()})
+    # Of each chunk, the frames that are set aside for a prefix; then the longest prefix, and the frames of
+    # audio that prefixes push out.
+    prefix_frames: int = 0
+    longest_prefix: int = 0
+    speech_frames_lost: int = 0
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Proof":
+        """The inverse of `dataclasses.asdict`, also after JSON."""
+        return TypeAdapter(cls).validate_python(fields)
+
+    def add(self, other: "Proof") -> None:
+        for count in ("files", "words", "tokens", "tokens_lost", "tokens_lost_unmoved", "speech_frames_lost"):
+            setattr(self, count, getattr(self, count) + getattr(other, count))
+        self.moves = {mode: moves + other.moves[mode] for mode, moves in self.moves.items()}
+        self.prefix_frames = max(self.prefix_frames, other.prefix_frames)
+        self.longest_prefix = max(self.longest_prefix, other.longest_prefix)
 
     def lines(self) -> Iterator[str]:
         yield (
@@ -30,10 +49,16 @@ class Proof:
             f"{self.words:,} words of the main speaker, {self.tokens:,} tokens, "
             f"{self.tokens_lost:,} tokens lost."
         )
+        if self.longest_prefix:
+            yield (
+                f"  prefix: up to {self.longest_prefix} frames, of {self.prefix_frames} set aside in each "
+                f"chunk; {self.speech_frames_lost:,} frames of speech lost"
+            )
         share = self.tokens_lost_unmoved / max(self.tokens, 1)
         yield f"  overwrite: would have dropped {self.tokens_lost_unmoved:,} of them ({share:.2%})"
         for mode, moves in self.moves.items():
-            yield f"  {mode}{' (written)' * (mode == self.mode)}: {moves}"
+            written = " (written)" if mode == self.mode else ""
+            yield f"  {mode}{written}: {moves}"
 
 
 @dataclass

@@ -1,0 +1,219 @@
+"""PersonaPlex's prefix for a training file: a sample of the speaker's voice, and a persona."""
+
+import math
+import re
+import wave
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import read_whole
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.inputs import InputFile, Reading
+from duplex_vocab.corpora.manifest import ReadOptions
+from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, find_table
+from duplex_vocab.measure.encoders import Encoder
+from duplex_vocab.text.words import nfc
+from duplex_vocab.trainset.speakers import Speakers
+from duplex_vocab.trainset.trainers import FRAME_RATE, Chunks
+
+# What PersonaPlex's authors give for open conversation.
+DEFAULT_PERSONA = "You enjoy having a good conversation."
+# The prefix is the voice, a gap, the tagged persona and a gap.
+GAP_FRAMES = 6
+_TAG = "<system>"
+_COLUMNS: Names = {
+    "recording": ("recording", "recordingid", "file", "filename", "audio", "path", "call", "name", "id"),
+    "text": ("persona", "textprompt", "prompt", "text"),
+}
+_SAMPLE_RATE, _LUFS = 24_000, -24.0
+_SHORTEST_VOICE_MS, _LONGEST_VOICE_MS = 5_000, 10_000
+# A longer word holds a silence or a wrong time.
+_LONGEST_WORD_MS, _LONGEST_PAUSE_MS = 1_500, 500
+# The sound that is taken on either side of a run of words, and the distance kept from the other speaker.
+_MARGIN_MS, _CLEARANCE_MS = 60, 200
+_FADE_SAMPLES = _SAMPLE_RATE // 100
+
+
+class Prompt(NamedTuple):
+    persona: str
+    # In the folder of the training file.
+    voice: Path
+
+
+def read_personas(
+    given: str | None, recordings: Collection[str], charset: str | None = None
+) -> dict[str, str]:
+    """Each recording's persona. `given` is a text, a file of one text, or a table by recording."""
+    text = DEFAULT_PERSONA if given is None else given
+    if path := _named_file(text):
+        file = InputFile(path, path.name, Reading(ReadOptions(charset=charset), Tally()))
+        if table := _read_table(file):
+            return _look_up(recordings, table, path)
+        text = read_whole(path, charset)
+        first_cell = re.split("[\t,;|:]", text, maxsplit=1)[0].strip('"')
+        is_listed = _key(first_cell) in map(_key, recordings)
+        if is_listed or path.suffix.lower() in (*TABLE_SUFFIXES, ".json", ".jsonl"):
+            mend = (
+                "Save it as CSV or TSV, with a first line that names the columns `recording` and `persona`."
+            )
+            raise InputError("This is not a table of personas", mend, path)
+    if not text.strip():
+        raise InputError("The persona is empty", "Give --persona a text, or leave it out.", path)
+    return dict.fromkeys(recordings, _one_line(text))
+
+
+def _named_file(given: str) -> Path | None:
+    path = Path(given)
+    with suppress(OSError):  # too long for a file's name
+        if path.is_file():
+            return path
+    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") or (
+        given.isascii() and "/" in given and " " not in given
+    ):
+        raise InputError("No such file", "Give --persona a text, or a file that exists.", path)
+    return None
+
+
+def _read_table(file: InputFile) -> dict[str, str]:
+    personas: dict[str, str] = {}
+    if sheet := find_table(file, _COLUMNS, ("recording", "text")):
+        for line, cells in sheet.rows():
+            name, persona = (str(cells[sheet.columns[role][0]] or "") for role in ("recording", "text"))
+            if persona.strip() and personas.setdefault(_key(name), _one_line(persona)) != _one_line(persona):
+                raise InputError(f"{name!r} has two personas", "Remove one of them.", file.path, line)
+    return personas
+
+
+def _look_up(recordings: Collection[str], table: dict[str, str], path: Path) -> dict[str, str]:
+    """A row may name a recording with the folders above it."""
+    endings: dict[str, set[str]] = {}
+    for key, persona in table.items():
+        parts = key.split("/")
+        for first in range(len(parts)):
+            endings.setdefault("/".join(parts[first:]), set()).add(persona)
+    found = {name: endings.get(_key(name), set()) for name in recordings}
+    if missing := [name for name, personas in found.items() if len(personas) != 1]:
+        problem = (
+            f"The table has no persona, or several, for {len(missing):,} recordings: {', '.join(missing[:5])}"
+        )
+        raise InputError(problem, "Give each one row, under its file's stem.", path)
+    return {name: min(personas) for name, personas in found.items()}
+
+
+def _key(name: str) -> str:
+    key = nfc(name).strip().replace("\\", "/").casefold()
+    suffix = PurePosixPath(key).suffix
+    return key.removesuffix(suffix) if suffix in AUDIO_SUFFIXES else key
+
+
+def _one_line(text: str) -> str:
+    """The trainer and PersonaPlex's server encode a line break differently."""
+    return " ".join(nfc(text).split())
+
+
+def prefix_frames(personas: Iterable[str], encoder: Encoder, chunk_seconds: float) -> int:
+    """The frames to set aside in each chunk, which the longest voice and persona do not exceed."""
+    longest = round(_LONGEST_VOICE_MS / 1000 * FRAME_RATE) + _text_frames(list(set(personas)), encoder)
+    frames = Chunks(chunk_seconds).frames
+    if longest > frames / 2:
+        raise InputError(
+            f"The voice and the longest persona take {longest / FRAME_RATE:g} s, over half of each chunk",
+            f"Shorten the persona, or give --chunk-seconds {math.ceil(2 * longest / FRAME_RATE)} or more.",
+        )
+    # A step of 25 frames is 2 s. With whole seconds, the trainer's floats put every chunk's start on a frame.
+    return frames - (frames - longest) // 25 * 25
+
+
+def prefix_length(prompt: Prompt, encoder: Encoder) -> int:
+    """The frames of the prefix that the trainer builds from these."""
+    with prompt.voice.open("rb") as file, wave.open(file) as voice:
+        voice_frames = math.ceil(voice.getnframes() * FRAME_RATE / voice.getframerate())
+    return voice_frames + _text_frames([prompt.persona], encoder)
+
+
+def _text_frames(personas: list[str], encoder: Encoder) -> int:
+    tagged = [
+        text if text.startswith(_TAG) and text.endswith(_TAG) else f"{_TAG} {text} {_TAG}"
+        for text in personas
+    ]
+    return 2 * GAP_FRAMES + max(map(len, encoder.ids_alone(tagged)))
+
+
+def write_voice_prompt(
+    audio: Path, speakers: Speakers, target: Path, other_speech: Sequence[tuple[float, float]] = ()
+) -> bool:
+    """Write 5 to 10 s of the left channel in which the main speaker talks alone, if there is that much.
+
+    `other_speech` has the seconds in which someone else is heard, with or without words in `speakers`.
+    """
+    import pyloudnorm
+    import soundfile
+    from scipy.signal import resample_poly
+
+    clips = []
+    with audio.open("rb") as file, soundfile.SoundFile(file) as sound:
+        rate = sound.samplerate
+        for start, end in _voice_stretches(speakers, other_speech, sound.frames * 1000 // rate):
+            sound.seek(start * rate // 1000)
+            left = sound.read((end - start) * rate // 1000, always_2d=True)[:, 0]
+            clip = resample_poly(left, _SAMPLE_RATE, rate)
+            from_edge = np.minimum(np.arange(len(clip)), np.arange(len(clip))[::-1])
+            clips.append(clip * np.minimum(from_edge / _FADE_SAMPLES, 1))
+    if not clips:
+        return False
+    # The server sets a voice's loudness and the trainer does not, so the file has it already.
+    samples = np.concatenate(clips)
+    loudness = pyloudnorm.Meter(_SAMPLE_RATE).integrated_loudness(samples)
+    if not np.isfinite(loudness):
+        return False
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("wb") as file, wave.open(file, "wb") as voice:
+        voice.setparams((1, 2, _SAMPLE_RATE, len(samples), "NONE", ""))
+        scaled = np.clip(samples * 10 ** ((_LUFS - loudness) / 20), -1, 1)
+        voice.writeframes(np.round(scaled * 32767).astype("<i2").tobytes())
+    return True
+
+
+def _voice_stretches(
+    speakers: Speakers, other_speech: Sequence[tuple[float, float]], length_ms: int
+) -> list[tuple[int, int]]:
+    """The longest run of clean words or, where that is too short, the longest few."""
+    chosen, total = [], 0
+    runs = (
+        (max(start - _MARGIN_MS, 0), min(end + _MARGIN_MS, length_ms))
+        for start, end in _clean_runs(speakers, other_speech)
+    )
+    for start, end in sorted(runs, key=lambda run: run[0] - run[1]):
+        chosen.append((start, end))
+        total += end - start
+        if total > _SHORTEST_VOICE_MS:
+            return sorted(chosen)
+    return []
+
+
+def _clean_runs(speakers: Speakers, other_speech: Sequence[tuple[float, float]]) -> list[tuple[int, int]]:
+    """Runs of the main speaker's words, in ms, without a long pause and without another voice."""
+    main, *others = speakers.values()
+    spans = [(start, end) for words in others for _, start, end in words]
+    busy = np.array([*spans, *((start * 1000, end * 1000) for start, end in other_speech)]).reshape(-1, 2)
+
+    def is_clean(start: int, end: int) -> bool:
+        return not ((busy[:, 0] < end + _CLEARANCE_MS) & (busy[:, 1] > start - _CLEARANCE_MS)).any()
+
+    runs: list[tuple[int, int]] = []
+    for _, start, end in main:
+        if end - start > _LONGEST_WORD_MS or not is_clean(start, end):
+            continue
+        first, last = runs[-1] if runs else (-_LONGEST_VOICE_MS, 0)
+        has_room = end - first <= _LONGEST_VOICE_MS - 2 * _MARGIN_MS
+        if has_room and start - last <= _LONGEST_PAUSE_MS and is_clean(first, end):
+            runs[-1] = (first, max(last, end))
+        else:
+            runs.append((start, end))
+    return runs
