@@ -143,12 +143,14 @@ def trainer_yaml(out: Path, mimi_name: str | None, chunk_seconds: float, batch: 
     return training_yaml(TRAINERS["kyutai"], out, mimi_name, Chunks(chunk_seconds), batch, 32_000, evaluates)
 
 
-def next_commands(trainer_name: str, out: str) -> list[Command]:
+def next_commands(trainer_name: str, out: str, mimi_name: str | None = None) -> list[Command]:
     """How to train on the absolute folder `out`, and to serve the result."""
     folder = shlex.quote(out)
     train = f"--nproc-per-node 1 -m train {folder}/train.yaml"
-    weights, saved = f"{folder}/checkpoint/{WEIGHTS_NAME}", f"{folder}/run/checkpoints/LAST/consolidated"
-    serve = f"python -m moshi.server --tokenizer {folder}/checkpoint/{TOKENIZER_NAME} --moshi-weight"
+    weights, saved = f"{folder}/checkpoint/{WEIGHTS_NAME}", f"{folder}/run/checkpoints/STEP/consolidated"
+    serve = f"python -m moshi.server --tokenizer {folder}/checkpoint/{TOKENIZER_NAME}"
+    if mimi_name:
+        serve += f" --mimi-weight {folder}/checkpoint/{shlex.quote(mimi_name)}"
     if not TRAINERS[trainer_name].has_prefix:
         return [
             Command(
@@ -158,8 +160,8 @@ def next_commands(trainer_name: str, out: str) -> list[Command]:
             ),
             Command(
                 "Serve.",
-                "In the same clone. LAST is the checkpoint to hear, and the config must be that one's own.",
-                f"uv run {serve} {weights} --lora-weight {saved}/lora.safetensors "
+                "In the same clone. STEP is a folder such as checkpoint_002000.",
+                f"uv run {serve} --moshi-weight {weights} --lora-weight {saved}/lora.safetensors "
                 f"--config-path {saved}/config.json",
             ),
         ]
@@ -168,21 +170,22 @@ def next_commands(trainer_name: str, out: str) -> list[Command]:
         Command(
             "Train.",
             "Run this in moshi-finetune/ of a clone of emotion-machine-org/personaplex-finetune. Stop if "
-            "pred_pad_pct rises: the model is learning to be silent.",
+            "pred_pad_pct climbs in run/metrics.train.jsonl: the model is learning to be silent.",
             f"CUDA_VISIBLE_DEVICES=0 .venv/bin/torchrun {train}",
         ),
         Command(
             "Merge.",
-            "At the top of that clone. LAST is the checkpoint to hear. Its merge_lora.py leaves out the "
-            "trained embeddings, so the first command copies them.",
+            "At the top of that clone. STEP is a folder such as checkpoint_002000. merge_lora.py leaves out "
+            "the trained embeddings, so the first command copies them.",
             f".venv/bin/python -c {shlex.quote(_COPY_EMBEDDINGS)} {weights} {saved}/lora.safetensors {rows} "
             f"&& .venv/bin/python pipeline/merge_lora.py --checkpoint {saved} --base-weights {rows} "
             f"--output {merged}",
         ),
         Command(
             "Serve.",
-            "Its server reads no config. Set text_card in personaplex/moshi/moshi/models/loaders.py to that "
-            "of checkpoint/config.json, and then install personaplex/moshi.",
-            f".venv/bin/{serve} {merged} --static personaplex/client/dist",
+            "First make the two edits in docs/trainers.md: this server reads no config, and its page offers "
+            "only voices that it skips for a fine-tuned model.",
+            f".venv/bin/{serve} --moshi-weight {merged} --voice-prompt-dir {folder}/data "
+            "--static personaplex/client/dist",
         ),
     ]

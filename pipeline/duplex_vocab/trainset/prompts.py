@@ -13,9 +13,9 @@ import numpy as np
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_whole
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, resample
 from duplex_vocab.corpora.inputs import InputFile, Reading
-from duplex_vocab.corpora.manifest import ReadOptions
+from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, find_table
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.text.words import nfc
@@ -31,6 +31,9 @@ _COLUMNS: Names = {
     "recording": ("recording", "recordingid", "file", "filename", "audio", "path", "call", "name", "id"),
     "text": ("persona", "textprompt", "prompt", "text"),
 }
+_NOT_TEXT = (*TABLE_SUFFIXES, ".json", ".jsonl", ".yaml", ".yml", ".xlsx")
+# One ASCII word, or one of any script that has a file's ending.
+_LIKE_A_PATH = re.compile(r"[!-~]+|\S+\.[A-Za-z]{2,4}")
 _SAMPLE_RATE, _LUFS = 24_000, -24.0
 _SHORTEST_VOICE_MS, _LONGEST_VOICE_MS = 5_000, 10_000
 # A longer word holds a silence or a wrong time.
@@ -56,12 +59,9 @@ def read_personas(
         if table := _read_table(file):
             return _look_up(recordings, table, path)
         text = read_whole(path, charset)
-        first_cell = re.split("[\t,;|:]", text, maxsplit=1)[0].strip('"')
-        is_listed = _key(first_cell) in map(_key, recordings)
-        if is_listed or path.suffix.lower() in (*TABLE_SUFFIXES, ".json", ".jsonl"):
-            mend = (
-                "Save it as CSV or TSV, with a first line that names the columns `recording` and `persona`."
-            )
+        first_cells = {_key(cell) for cell in re.findall(r'^"?([^\t,;|:"\n]+)"?[\t,;|:]', text, re.MULTILINE)}
+        if path.suffix.lower() in _NOT_TEXT or not first_cells.isdisjoint(map(_key, recordings)):
+            mend = "Save it as CSV or TSV, under a line that names the columns `recording` and `persona`."
             raise InputError("This is not a table of personas", mend, path)
     if not text.strip():
         raise InputError("The persona is empty", "Give --persona a text, or leave it out.", path)
@@ -69,13 +69,12 @@ def read_personas(
 
 
 def _named_file(given: str) -> Path | None:
+    """A mistyped file name must not become every call's persona."""
     path = Path(given)
     with suppress(OSError):  # too long for a file's name
         if path.is_file():
             return path
-    if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") or (
-        given.isascii() and "/" in given and " " not in given
-    ):
+    if path.suffix.lower() in (*_NOT_TEXT, ".txt") or _LIKE_A_PATH.fullmatch(given):
         raise InputError("No such file", "Give --persona a text, or a file that exists.", path)
     return None
 
@@ -154,7 +153,6 @@ def write_voice_prompt(
     """
     import pyloudnorm
     import soundfile
-    from scipy.signal import resample_poly
 
     clips = []
     with audio.open("rb") as file, soundfile.SoundFile(file) as sound:
@@ -162,7 +160,7 @@ def write_voice_prompt(
         for start, end in _voice_stretches(speakers, other_speech, sound.frames * 1000 // rate):
             sound.seek(start * rate // 1000)
             left = sound.read((end - start) * rate // 1000, always_2d=True)[:, 0]
-            clip = resample_poly(left, _SAMPLE_RATE, rate)
+            clip = resample(left, rate, _SAMPLE_RATE)
             from_edge = np.minimum(np.arange(len(clip)), np.arange(len(clip))[::-1])
             clips.append(clip * np.minimum(from_edge / _FADE_SAMPLES, 1))
     if not clips:

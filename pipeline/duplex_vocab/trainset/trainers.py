@@ -13,6 +13,7 @@ FRAME_MS = 80
 FRAME_RATE = 1000 / FRAME_MS
 # The `duration_sec` of Kyutai's example.
 CHUNK_SECONDS = 100.0
+MAIN_SPEAKER = "SPEAKER_MAIN"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Trainer:
 # kyutai-labs/moshi-finetune
 KYUTAI = Trainer(
     "kyutai",
-    "SPEAKER_MAIN",
+    MAIN_SPEAKER,
     has_prefix=False,
     rereads_eval=False,
     settings={
@@ -54,6 +55,7 @@ PERSONAPLEX = Trainer(
         "first_codebook_weight_multiplier": 4.0,
         "text_padding_weight": 0.03,
         "lora_l2_weight": 1e-4,
+        "num_ckpt_keep": None,
     },
 )
 TRAINERS = {trainer.name: trainer for trainer in (KYUTAI, PERSONAPLEX)}
