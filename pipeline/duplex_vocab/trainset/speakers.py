@@ -15,7 +15,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import nfc
-from duplex_vocab.trainset.replay import MAIN_SPEAKER
+from duplex_vocab.trainset.trainers import MAIN_SPEAKER
 
 # Text, start and end, in whole milliseconds.
 TimedText = tuple[str, int, int]
