@@ -220,3 +220,11 @@ def test_a_folder_holds_only_the_last_runs_files_of_its_kind(tmp_path, caplog, m
     assert shown(tmp_path / "out") == {"a.json": b"('a',)", "b.ctm": b"('b',)", "edited.json": b"mine"}
     assert "1 .json files that this run did not write, such as edited.json" in caplog.text
     assert len(list(tmp_path.glob("out/**/*.json"))) == 2 and not (tmp_path / "out/day").exists()
+
+
+def test_a_kept_part_stays_ours_without_a_warning(tmp_path, caplog):
+    out, tokenizer = tmp_path / "out", put(tmp_path / "tokenizer/a", "first").parent
+    publish.publish(training_set(tmp_path / "old", "a") | {"tokenizer": tokenizer}, out)
+    publish.publish(training_set(tmp_path / "new", "b"), out, keep=["tokenizer"])
+    publish.publish({"tokenizer": put(tokenizer / "a", "second").parent}, out, keep=["data", "train.jsonl"])
+    assert not caplog.text and files_of(out / "tokenizer") == {"a": b"second"}

@@ -75,7 +75,7 @@ def _named_file(given: str) -> Path | None:
         if path.is_file():
             return path
     if path.suffix.lower() in (*_NOT_TEXT, ".txt") or _LIKE_A_PATH.fullmatch(given):
-        raise InputError("No such file", "Give --persona a text, or a file that exists.", path)
+        raise InputError("No such file", "Give --persona a sentence, or a file that exists.", path)
     return None
 
 
