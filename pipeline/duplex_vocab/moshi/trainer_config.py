@@ -139,10 +139,6 @@ def training_yaml(
     )
 
 
-def trainer_yaml(out: Path, mimi_name: str | None, chunk_seconds: float, batch: int, evaluates: bool) -> str:
-    return training_yaml(TRAINERS["kyutai"], out, mimi_name, Chunks(chunk_seconds), batch, 32_000, evaluates)
-
-
 def next_commands(trainer_name: str, out: str, mimi_name: str | None = None) -> list[Command]:
     """How to train on the absolute folder `out`, and to serve the result."""
     folder = shlex.quote(out)

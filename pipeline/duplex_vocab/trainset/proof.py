@@ -1,20 +1,88 @@
-"""What the trainer's rule gives on a training set's files. They are saved, so a new field needs a default."""
+"""The proof that a trainer keeps every token: its rule, replayed in its own floating-point arithmetic.
 
-from collections.abc import Iterator
+This shares no arithmetic with the code that places words, so that it can check it.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import TypeAdapter
 
-from duplex_vocab.core.tally import drop_phrases
 from duplex_vocab.measure.placement import Moves
+from duplex_vocab.trainset.trainers import FRAME_RATE, MAIN_SPEAKER, Chunks
 
 LosslessMode = Literal["fit", "shift"]
 
 
+class Kept(NamedTuple):
+    """An entry of the main speaker, with the number of its tokens that survive."""
+
+    text: str
+    # Counted over the chunks' steps laid end to end. None for an entry that reaches no chunk.
+    frame: int | None
+    tokens: int
+
+
+def replay(
+    alignments: Sequence[Any],
+    seconds: float,
+    chunks: Chunks,
+    count_tokens: Callable[[str], int],
+    main_speaker: str = MAIN_SPEAKER,
+    prefix: int = 0,
+) -> list[Kept]:
+    """Each entry of the main speaker, in the file's order. `prefix` counts the frames of this file's own.
+
+    The trainer would keep tokens after the audio's end, beside no sound. Here they count as lost.
+    """
+    onsets = [start for _, (start, _), _ in alignments]
+    kept = {
+        index: Kept(text.strip(), None, 0)
+        for index, (text, _, speaker) in enumerate(alignments)
+        if speaker == main_speaker
+    }
+    step, position, first_frame = chunks.step_seconds, 0.0, 0
+    step_frames, last = _frames(step), max(onsets, default=0)
+    while position < min(seconds, last + step):
+        origin = float(np.float32(position))  # as its audio reader, sphn, stores it
+        inside = range(bisect_left(onsets, origin), bisect_left(onsets, origin + step))
+        entries = [
+            (index, math.floor((onsets[index] - origin) * FRAME_RATE))
+            for index in sorted(inside, key=onsets.__getitem__)
+            if index in kept and onsets[index] - origin < alignments[index][1][1] - origin
+        ]
+        frames = min(step_frames, _frames(seconds - origin), chunks.frames - prefix)
+        stops = [min(frame, frames) for _, frame in entries[1:]] + [frames]
+        for (index, frame), stop in zip(entries, stops, strict=False):
+            text = kept[index].text
+            # In a file that is not sorted, a word can also begin before its chunk.
+            room = max(0, stop - max(frame, 0))
+            kept[index] = Kept(text, first_frame + max(frame, 0), min(count_tokens(text), room))
+        position, first_frame = position + step, first_frame + step_frames
+    return list(kept.values())
+
+
+def speech_frames_lost(seconds: float, chunks: Chunks, prefix: int) -> int:
+    """The frames of audio that a prefix of this length pushes out of the chunks' ends."""
+    whole, rest = divmod(seconds, chunks.step_seconds)
+    room = chunks.frames - prefix
+    return int(whole) * max(0, _frames(chunks.step_seconds) - room) + max(0, _frames(rest) - room)
+
+
+def _frames(seconds: float) -> int:
+    return math.ceil(round(seconds * FRAME_RATE, 6))
+
+
 @dataclass
 class Proof:
-    """What the trainer's rule gave on the files as written. It counts the main speaker alone."""
+    """What the trainer's rule gave on the files as written. It counts the main speaker alone.
+
+    It is saved in summary.json, so a new field needs a default.
+    """
 
     mode: LosslessMode
     chunk_seconds: float
@@ -59,36 +127,3 @@ class Proof:
         for mode, moves in self.moves.items():
             written = " (written)" if mode == self.mode else ""
             yield f"  {mode}{written}: {moves}"
-
-
-@dataclass
-class TrainingFacts:
-    proof: Proof
-    # Whether the checkpoint was grafted too.
-    checkpoint: bool = False
-    # Recordings and seconds of audio, by "train" and "eval". With both channels, the seconds count twice.
-    recordings: dict[str, int] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
-    chunks: dict[str, int] = field(default_factory=dict)
-    linked_files: int = 0
-    transcribed_words: int = 0
-    # Words of pieces over their loss limit that were kept, with their audio.
-    doubtful_words: int = 0
-    silenced_seconds: float = 0
-    dropped: dict[str, int] = field(default_factory=dict)
-
-    def lines(self) -> Iterator[str]:
-        for split, count in self.recordings.items():
-            yield f"{split}.jsonl: {count:,} recordings, {self.seconds[split] / 3600:.2f} hours."
-        converted = self.proof.files - self.linked_files
-        yield f"Audio files: {self.linked_files:,} linked, {converted:,} converted."
-        if self.transcribed_words:
-            yield f"Whisper wrote {self.transcribed_words:,} of the words, so expect errors in them."
-        if self.doubtful_words:
-            yield (
-                f"Kept both words and audio of pieces over their loss limit: {self.doubtful_words:,} words. "
-                "--within-limit keeps neither."
-            )
-        if self.silenced_seconds:
-            yield f"Silenced {self.silenced_seconds:,.1f} s of the main speaker that have no words."
-        yield from (f"Left out: {phrase}." for phrase in drop_phrases(self.dropped))
