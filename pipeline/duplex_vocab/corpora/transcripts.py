@@ -17,8 +17,8 @@ from duplex_vocab.corpora.inputs import InputFile, find_format, first_key, peek,
 from duplex_vocab.corpora.options import UNITS_PER_SECOND
 from duplex_vocab.corpora.sheets import Names, Sheet, find_table, no_columns, parse_time
 from duplex_vocab.corpora.subtitles import VOICE, has_cues, read_cues, styled_cues, unrolled
+from duplex_vocab.corpora.timings import FORMATS as TIMING_FORMATS
 from duplex_vocab.corpora.timings import line_formats
-from duplex_vocab.corpora.timings.formats import FORMATS as TIMING_FORMATS
 from duplex_vocab.corpora.turns import split_turns, timed_blocks, with_speakers
 from duplex_vocab.text.words import runs_on
 
