@@ -9,9 +9,12 @@ import os
 import sys
 from pathlib import Path
 
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.read import ReadOptions, read_timings
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.report.measured import measure_streams
+from duplex_vocab.measure.language_data import LanguageData, collect
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.report.measured import measure_collected
 
 TOLERANCE_POINTS = 0.1
 MASS = {"es": "spanish", "fi": "finnish", "hu": "hungarian", "ro": "romanian", "ru": "russian"}
@@ -45,7 +48,7 @@ def main() -> int:
     for name, (kind, pattern) in sorted(RAW.items()):
         options = ReadOptions(language=name.partition(".")[0])
         raw, converted = (
-            measure_streams(read_timings(paths, options), encoder)
+            measure_collected(collect(LanguageData(read_timings(paths, options)), Rule(), Tally()), encoder)
             for paths in (
                 sorted((mirror / "github").glob(pattern)),
                 [mirror.parent / f"timings/{name}.jsonl"],

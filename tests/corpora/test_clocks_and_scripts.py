@@ -71,7 +71,7 @@ def test_faults_are_found_past_the_words_that_are_checked_in_full(tmp_path, monk
     lines = [talk(600, seed=3), talk(seed=1), [*talk(seed=2), ("да", 9e5, 9e5)]]
     write(tmp_path, "a.jsonl", "\n".join(map(WRITERS["native.jsonl"], lines)))
     write(tmp_path, "b.csv", WRITERS["table.csv"](changed(lambda time: round(time, 1))))
-    assert [warning[:14] for warning in read(tmp_path).tally.warnings] == ["a.jsonl: a tim", "b.csv: the tim"]
+    assert [told[:16] for told in read(tmp_path).tally.warnings] == ["‹a.jsonl›: a tim", "‹b.csv›: the tim"]
 
 
 def test_the_wrong_language_for_the_script():

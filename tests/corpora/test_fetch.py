@@ -190,7 +190,7 @@ def test_local_folders_and_patterns_are_spelled_out_in_order(tmp_path):
 
 
 def test_two_processes_share_one_download(tmp_path, source, server):
-    code = "import sys; from duplex_vocab.sources import fetch, manifest as m;"
+    code = "import sys; from duplex_vocab.corpora import fetch, manifest as m;"
     code += "print(fetch.fetch(m.load_manifest(sys.argv[1])[0])[0].sha256)"
     # The first to ask is kept waiting, so that the other arrives in the middle.
     server.faults = [{"status": 429, "headers": {"Retry-After": "1"}}]

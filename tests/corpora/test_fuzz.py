@@ -112,7 +112,7 @@ def test_speech(tmp_path, layout):
     def read(name, mutant):
         write(tmp_path, name, mutant)
         recordings = list(read_speech(tmp_path, ReadOptions(language="ko")))
-        assert all(recording.segments and recording.load_audio(8000).ndim == 2 for recording in recordings)
+        assert all(recording.segments and recording.load_audio(8000).shape[0] for recording in recordings)
         return [recording.name for recording in recordings]
 
     for name, content in LAYOUTS[layout].items():

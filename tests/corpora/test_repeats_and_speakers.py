@@ -98,7 +98,7 @@ def test_a_copy_is_read_once(tmp_path):
     assert (len(result.words), result.tally.dropped) == (120, {"words_in_copies": 120})
     for name in ("table.csv", "moshi.json"):
         write(tmp_path, name, WRITERS[name](talk()))
-    assert read(tmp_path).words == talk() and "repeats words of moshi.json" in read(tmp_path).told
+    assert read(tmp_path).words == talk() and "repeats words of ‹moshi.json›" in read(tmp_path).told
     assert len(read(tmp_path, as_written=True).words) == 120
 
 

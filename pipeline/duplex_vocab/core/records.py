@@ -95,12 +95,12 @@ class Recording:
 
     def stamp(self) -> list[Any]:
         """JSON that changes whenever the recording does. No file is read for it."""
-        files = [_file_stamp(path) for path in (*self.audio, *self.transcripts)]
+        files = [file_stamp(path) for path in (*self.audio, *self.transcripts)]
         segments = list(map(astuple, self.segments))
         return [self.name, self.group, files, segments, self.fault and str(self.fault)]
 
 
-def _file_stamp(path: Path) -> list[str | int]:
+def file_stamp(path: Path) -> list[str | int]:
     try:
         status = path.stat()
     except OSError:

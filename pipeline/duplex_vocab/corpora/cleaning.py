@@ -1,6 +1,7 @@
-"""Taking out of a transcript what nobody said."""
+"""Taking out of a text what nobody said, and the signs that it is garbled or in another language."""
 
 import html
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -34,6 +35,34 @@ _NEEDS_CLEANING = r"\p{C}\ufffd&<>\[{(【［（♪♫♬♩▁*"
 _PLAIN_WORD = regex.compile(rf"[^{_NEEDS_CLEANING}]*")
 _LONG_RUN = regex.compile(rf"(?<!\S)\S{{{size_limits.WORD_CHARACTERS + 1}}}")
 
+# Switchboard's and Fisher's ways to write a word that is laughed, or broken off: [laughter-yes], th[ey]-.
+_PARTLY_SAID = regex.compile(r"\[laughter-([^\[\]]{1,40})\]|(?<=\p{L})\[[\p{L}']{1,40}\](?=-(?!\S))")
+
+# Speakers of any language slip into English. So many words of it may open a source, or follow its own.
+_OPENING_WORDS, _SWITCHED_WORDS = 2, 50
+# So many dropped lines in a row are a file in another language, however many sound ones stand around it.
+_LONG_STRETCH = 20
+_ENGLISH_LETTER = regex.compile(r"[a-zA-Zａ-ｚＡ-Ｚ]")
+# One of these characters says about as much as three letters.
+_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+# Korean and Japanese may hold Chinese characters, but never those alone.
+_NEVER_WITHOUT = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
+# The national character set of each Chinese script, and that of the other.
+_CHINESE_SETS = {"Hans": ("gb2312", "cp950"), "Hant": ("big5hkscs", "gb2312")}
+
+# A source is judged by its first words, so that a large one costs no more than a small one.
+_SAMPLE_WORDS, _ENOUGH_LETTERS = 10_000, 150
+_ENGLISH = frozenset(("the", "and", "that", "with", "this", "what", "you", "it", "they", "are"))
+_KIN_OF_ENGLISH = ("en", "pcm", "sco", "jam", "kri", "tpi")
+# Everyday letters that CLDR's main exemplars leave out.
+_ALSO_USUAL = {"gn": "áéíóúý", "ml": "ൺൻർൽൾ", "rm": "âêîôöü", "sd": "ئؤ", "ur": "ںئآؤۓ", "yi": "װױײ"}
+# UTF-8 that was once read in a Western or a Thai code page, and saved so.
+_MOJIBAKE = regex.compile(r"[ÃÐÑ][\x80-\xbf€‚ƒ„…†‡ˆ‰Š‹ŒŽ˜™š›œžŸ]|^เ[ธน]$|(?:เ[ธน].){2}")
+_SCRIPT_SIGNS = {
+    "script": "its letters are of another script",
+    "two Chinese": "it mixes in the other Chinese script",
+}
+
 
 def _unescape(text: str) -> str:
     for _ in range(size_limits.NESTING):
@@ -44,7 +73,7 @@ def _unescape(text: str) -> str:
     return text
 
 
-def _without(pattern: regex.Pattern[str], text: str, gap: str, reserve: Collection[str]) -> tuple[str, int]:
+def without(pattern: regex.Pattern[str], text: str, gap: str, reserve: Collection[str]) -> tuple[str, int]:
     """The text with a gap for each match that is not a reserved string, and the number of those."""
     if not reserve:
         return pattern.subn(gap, text)
@@ -54,26 +83,26 @@ def _without(pattern: regex.Pattern[str], text: str, gap: str, reserve: Collecti
 
 def without_markup(text: str, reserve: Collection[str] = ()) -> tuple[str, int]:
     """The text without entities, styling and bracketed tags, and the number of tags."""
-    text, styles = _without(_STYLING, _INVISIBLE.sub("", _unescape(text)), "", reserve)
-    text, tags = _without(_TAG, text, " ", reserve)
+    text, styles = without(_STYLING, _INVISIBLE.sub("", _unescape(text)), "", reserve)
+    text, tags = without(_TAG, _PARTLY_SAID.sub(r"\1", text), " ", reserve)
     return text, styles + tags
 
 
 def without_asides(caption: str, tally: Tally, reserve: Collection[str] = ()) -> str:
     """Captions put sounds and speakers' names in round brackets too, or between stars."""
-    caption, asides = _without(_ASIDE, caption, "", reserve)
+    caption, asides = without(_ASIDE, caption, "", reserve)
     tally.drop("tags", asides)
     return caption
 
 
 def clean_word(word: str, annotation: str | None = None, reserve: Collection[str] = ()) -> str:
     """A timed word without markup; empty if it is a tag such as [noise], <unk> or (laughs)."""
-    word = _without(regex.compile(annotation), word, "", reserve)[0] if annotation else word
+    word = without(regex.compile(annotation), word, "", reserve)[0] if annotation else word
     if word.isalnum() or _PLAIN_WORD.fullmatch(word):
         return word.strip()
     word = without_markup(word, reserve)[0].replace(">>", "").strip()
     if _ONLY_ASIDE.fullmatch(word):
-        word = _without(_ASIDE, word, "", reserve)[0]
+        word = without(_ASIDE, word, "", reserve)[0]
     return word if is_word(word) else ""
 
 
@@ -103,130 +132,60 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
     return {name: best[nfc(name).casefold()] for name in ranked}
 
 
-# Speakers of any language slip into English. So many words of it may open a source, or follow its own.
-_OPENING_WORDS, _SWITCHED_WORDS = 2, 50
-# So many dropped lines in a row are a file in another language, however many sound ones stand around it.
-_LONG_STRETCH = 20
-_ENGLISH_LETTER = regex.compile(r"[a-zA-Zａ-ｚＡ-Ｚ]")
-# One of these characters says about as much as three letters.
-_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
-
-# A source is judged by its first words, so that a large one costs no more than a small one.
-_SAMPLE_WORDS = 10_000
-_ENOUGH_LETTERS = 150
-_ENGLISH = frozenset(("the", "and", "that", "with", "this", "what", "you", "it", "they", "are"))
-_KIN_OF_ENGLISH = ("en", "pcm", "sco", "jam", "kri", "tpi")
-# Everyday letters that CLDR's main exemplars leave out.
-_ALSO_USUAL = {"gn": "áéíóúý", "ml": "ൺൻർൽൾ", "rm": "âêîôöü", "sd": "ئؤ", "ur": "ںئآؤۓ", "yi": "װױײ"}
-_NATIONAL_SETS = {"zh-Hans": "gb2312", "zh-Hant": "cp950"}
-_COMPOSITE_NEEDS = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
+def _letter_weights(text: str, scripts: tuple[str, ...]) -> tuple[int, int, int]:
+    """How much of the text is in these scripts, in the letters a to z, and in any other script."""
+    own = "".join(letter_pattern(scripts).findall(text))
+    strange, english = _ENGLISH_LETTER.subn("", "".join(foreign_letter_pattern(scripts).findall(text)))
+    return len(own) + 2 * len(_DENSE.findall(own)), english, len(strange) + 2 * len(_DENSE.findall(strange))
 
 
-def _weight(letters: list[str]) -> int:
-    return len(letters) + 2 * len(_DENSE.findall("".join(letters)))
+def script_signs(text: str, language: Language) -> Iterator[str]:
+    """The check for a wrong script, on a sample of text or of timed words: "script" or "two Chinese"."""
+    own, english, strange = _letter_weights(text, language.unicode_scripts)
+    needed = _NEVER_WITHOUT.get(language.script)
+    is_only_han = needed and own >= 90 and _letter_weights(text, needed)[0] < own / 5
+    if is_only_han or (own + english + strange >= 10 and (strange > own / 2 or english > 9 * own)):
+        yield "script"
+    elif sets := _CHINESE_SETS.get(language.script):
+        others = [
+            char for char in text if char.encode(sets[1], "ignore") and not char.encode(sets[0], "ignore")
+        ]
+        if len(set(others)) >= 3 and len(others) > 0.03 * len(text):
+            yield "two Chinese"
 
 
-class ScriptCheck:
-    """Judges the lines of one source, in order."""
+def _text_signs(words: Counter[str], language: Language | None) -> Iterator[str]:
+    total = max(_SAMPLE_WORDS, words.total())
 
-    def __init__(self, language: Language | None) -> None:
-        self._scripts = own_scripts(language) if language else ()
-        self._allowance = _OPENING_WORDS
-        self._lines = self._foreign = self._dropped = self._stretch = self._longest_stretch = 0
+    def share(test: Callable[[str], object]) -> float:
+        return sum(count for word, count in words.items() if test(word)) / max(1, words.total())
 
-    def keeps(self, line: str, all_own: bool) -> bool:
-        """`all_own` says that the line is known to hold no letter of another script."""
-        self._lines += 1
-        if all_own or not self._scripts:
-            self._allowance, self._stretch = _SWITCHED_WORDS, 0
-            return True
-        own = letter_pattern(self._scripts).findall(line)
-        foreign = foreign_letter_pattern(self._scripts).findall(line)
-        strange = _weight([letter for letter in foreign if not _ENGLISH_LETTER.match(letter)])
-        if own and strange <= _weight(own):
-            self._allowance, self._stretch = _SWITCHED_WORDS, 0
-            return True
-        if not foreign:
-            return True
-        self._foreign += 1
-        self._allowance -= len(line.split())
-        if self._allowance >= 0 and not strange:
-            return True
-        self._dropped += 1
-        self._stretch += 1
-        self._longest_stretch = max(self._longest_stretch, self._stretch)
-        return False
-
-    def signs(self) -> Iterator[str]:
-        if self._foreign > self._lines / 4:
-            share = self._foreign / self._lines
-            yield f"{share:.0%} of its lines are in another script ({self._dropped:,} were dropped)"
-        elif self._longest_stretch >= _LONG_STRETCH:
-            yield f"{self._longest_stretch:,} lines in a row are in another script, and were dropped"
-
-
-class TextCheck:
-    def __init__(self, language: Language | None) -> None:
-        self._language = language
-        self._words: Counter[str] = Counter()
-        self._room = _SAMPLE_WORDS
-
-    def add(self, raw: str, count: int) -> None:
-        if self._room > 0:
-            words = raw.split()[: self._room]
-            self._room -= len(words)
-            for word in words:
-                self._words[nfc(word[:100])] += count
-
-    def _share(self, test: Callable[[str], object]) -> float:
-        return sum(count for word, count in self._words.items() if test(word)) / max(1, self._words.total())
-
-    def signs(self) -> Iterator[str]:
-        language = self._language
-        if (share := self._share(regex.compile(r"\p{M}").match)) > 0.03:
-            yield f"{share:.0%} of its words begin with a combining mark, as in Zawgyi or in split words"
-        if language is None or sum(map(len, self._words)) < _ENOUGH_LETTERS:
-            return
-        english = self._share(lambda word: strip_punctuation(word).lower() in _ENGLISH)
-        if english > 0.08 and language.code not in _KIN_OF_ENGLISH:
-            yield f"{english:.0%} of its words are English ones such as 'the' and 'you'"
-        letters = {alphabet: self._letters(alphabet) for alphabet in alphabets(language)}
-        total = sum(counts.total() for counts in letters.values())
-        for alphabet, counts in letters.items():
-            if counts:
-                yield from _letter_signs(alphabet, counts, total)
-
-    def _letters(self, language: Language) -> Counter[str]:
-        letters: Counter[str] = Counter()
-        for word, count in self._words.items():
-            for letter in letter_pattern(language.unicode_scripts).findall(word.lower()):
-                letters[letter] += count
-        return letters
-
-
-def _letter_signs(language: Language, letters: Counter[str], total: int) -> Iterator[str]:
-    if needed := _COMPOSITE_NEEDS.get(language.script):
-        own = sum(count for letter, count in letters.items() if letter_pattern(needed).match(letter))
-        if own < 0.25 * total:
-            yield f"{1 - own / total:.0%} of its letters are Chinese characters"
+    if (misread := share(_MOJIBAKE.search)) > 0.01:
+        yield f"{misread:.0%} of its words are UTF-8 that was read in another character set"
+    if (marks := share(regex.compile(r"\p{M}").match)) > 0.03:
+        yield f"{marks:.0%} of its words begin with a combining mark, as in Zawgyi or in split words"
+    if language and "Hani" in language.unicode_scripts:
+        # A list of counts may hold a billion uses.
+        said = "".join(word * math.ceil(_SAMPLE_WORDS * count / total) for word, count in words.items())
+        yield from map(_SCRIPT_SIGNS.__getitem__, script_signs(said, language))
+    if language is None or sum(map(len, words)) < _ENOUGH_LETTERS:
         return
-    if charset := _NATIONAL_SETS.get(language.code):
-        odd = Counter({letter: n for letter, n in letters.items() if not letter.encode(charset, "ignore")})
-        limit = 0.1
-    elif "Hani" not in language.unicode_scripts and (usual := cldr_table()["exemplars"].get(language.code)):
-        usual += _ALSO_USUAL.get(language.code, "")
-        odd = Counter({letter: n for letter, n in letters.items() if not _is_usual(letter, usual)})
-        limit = 0.008
-    else:
-        return
-    if odd.total() > limit * total:
+    english = share(lambda word: strip_punctuation(word).lower() in _ENGLISH)
+    if english > 0.08 and language.code not in _KIN_OF_ENGLISH:
+        yield f"{english:.0%} of its words are English ones such as 'the' and 'you'"
+    letters, odd = 0, Counter[str]()
+    for alphabet in alphabets(language) if "Hani" not in language.unicode_scripts else ():
+        if usual := cldr_table()["exemplars"].get(alphabet.code):
+            usual += _ALSO_USUAL.get(alphabet.code, "")
+            for word, count in words.items():
+                for letter in letter_pattern(alphabet.unicode_scripts).findall(word.lower()):
+                    letters += count
+                    # Every Latin alphabet borrows from a to z, and optional marks are seldom listed.
+                    if letter not in usual and not letter.isascii() and letter.isalpha():
+                        odd[letter] += count
+    if odd.total() > 0.008 * letters:
         examples = " ".join(letter for letter, _ in odd.most_common(4))
-        yield f"{odd.total() / total:.1%} of its letters are foreign to it ({examples})"
-
-
-def _is_usual(letter: str, exemplars: str) -> bool:
-    """Every Latin alphabet borrows from a to z, and optional marks are seldom listed."""
-    return letter in exemplars or letter.isascii() or not letter.isalpha()
+        yield f"{odd.total() / letters:.1%} of its letters are foreign to it ({examples})"
 
 
 class Cleaner:
@@ -236,7 +195,10 @@ class Cleaner:
         self._tally, self._unit, self._reserve = tally, unit, options.reserve
         self._annotation = regex.compile(options.remove) if options.remove else None
         self._language = find_language(options.language) if options.language else None
-        self._check, self._scripts = TextCheck(self._language), ScriptCheck(self._language)
+        self._sample, self._room = Counter[str](), _SAMPLE_WORDS
+        self._scripts = own_scripts(self._language) if self._language else ()
+        self._allowance = _OPENING_WORDS
+        self._lines = self._foreign = self._stretch = self._longest_stretch = 0
         scripts = self._language.unicode_scripts if self._language else ()
         own = "".join(rf"\p{{sc={script}}}" for script in (*scripts, "Zyyy", "Zinh")) if scripts else r"\s\S"
         self._suspect = regex.compile(rf"(?V1)[{_NEEDS_CLEANING}[^{own}]]|^\s*[-–—]")
@@ -246,9 +208,12 @@ class Cleaner:
 
     def __call__(self, text: str, count: int = 1) -> str | None:
         """The line as it was said, in NFC; None if it is dropped."""
-        self._check.add(text, count)
+        if self._room > 0:
+            for word in text.split()[: self._room]:
+                self._sample[nfc(word[:100])] += count
+                self._room -= 1
         if self._annotation:
-            text, found = _without(self._annotation, text, " ", self._reserve)
+            text, found = without(self._annotation, text, " ", self._reserve)
             self._tally.drop("tags", found)
         if suspect := self._suspect.search(text):
             text = self._strip(text)
@@ -259,15 +224,21 @@ class Cleaner:
             said, text = (self._reserved_tag.sub(spaced, nfc(text)) for spaced in (" ", r" \g<0> "))
         if not text[:1].isalnum() and not is_word(text):
             return self._drop("without_words")
-        if not self._scripts.keeps(said, all_own=not suspect):
+        if not self._keeps_script(said if suspect else None):
             return self._drop("in_another_script")
-        if len(text) > size_limits.WORD_CHARACTERS and self._has_overlong_word(text):
+        is_spaced = not (self._language and self._language.unspaced)
+        if len(text) > size_limits.WORD_CHARACTERS and is_spaced and _LONG_RUN.search(text):
             return self._drop("with_an_overlong_word")
         return nfc(" ".join(text.split()))
 
     def warn(self, label: str) -> None:
         """Say so if the lines as a whole looked garbled or foreign."""
-        if signs := [*self._check.signs(), *self._scripts.signs()]:
+        signs = list(_text_signs(self._sample, self._language))
+        if self._foreign > self._lines / 4:
+            signs.append(f"{self._foreign / self._lines:.0%} of its lines are in another script")
+        elif self._longest_stretch >= _LONG_STRETCH:
+            signs.append(f"{self._longest_stretch:,} lines in a row are in another script, and were dropped")
+        if signs:
             what = f"garbled, or not like {self._language.name}" if self._language else "garbled"
             self._tally.warn(
                 f"{label}: the text looks {what}: {'; '.join(signs)}. Check its encoding and language."
@@ -280,8 +251,20 @@ class Cleaner:
             text = without_asides(text, self._tally, self._reserve)
         return _CUE_MARK.sub(" ", text)
 
-    def _has_overlong_word(self, text: str) -> bool:
-        return not (self._language and self._language.unspaced) and _LONG_RUN.search(text) is not None
+    def _keeps_script(self, line: str | None) -> bool:
+        """None stands for a line that is known to hold no letter of another script."""
+        self._lines += 1
+        own, english, strange = _letter_weights(line, self._scripts) if line and self._scripts else (1, 0, 0)
+        if own >= max(1, strange):
+            self._allowance, self._stretch = _SWITCHED_WORDS, 0
+        elif line and (english or strange):
+            self._foreign += 1
+            self._allowance -= len(line.split())
+            if strange or self._allowance < 0:
+                self._stretch += 1
+                self._longest_stretch = max(self._longest_stretch, self._stretch)
+                return False
+        return True
 
     def _drop(self, reason: str) -> str | None:
         self._tally.drop(f"{self._unit}_{reason}")

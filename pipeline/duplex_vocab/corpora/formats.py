@@ -1,12 +1,13 @@
 """The formats of each role, and which of them reads each file.
 
-A new format is a row of `FORMATS` in timings/formats.py, text.py or speech.py;
+A new format is a row of `FORMATS` in timings/__init__.py, text.py or speech.py;
 a new kind of transcript beside audio is a row of `READERS` in transcripts.py.
 """
 
 import difflib
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import regex
 
@@ -16,17 +17,12 @@ from duplex_vocab.core.tally import private
 from duplex_vocab.corpora import speech, text
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
 from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, find_format
+from duplex_vocab.corpora.options import ColumnRole
 from duplex_vocab.corpora.timings import FORMATS as TIMING_FORMATS
 
 FORMATS = {"timings": TIMING_FORMATS, "speech": speech.FORMATS, "text": text.FORMATS}
-ALIASES = {
-    "transcript": "subtitles",
-    "csv": "table",
-    "tsv": "table",
-    "eaf": "elan",
-    "aws": "amazon",
-    "whisper.cpp": "whisper-cpp",
-}
+ALIASES = {"transcript": "subtitles", "csv": "table", "tsv": "table", "eaf": "elan", "aws": "amazon"}
+ALIASES |= {"whisper.cpp": "whisper-cpp"}
 
 # In a folder, a file of these kinds that cannot be decoded is an error, and not just another file.
 _DATA_SUFFIXES = (
@@ -40,17 +36,14 @@ _KALDI_LIST = regex.compile(r".*\.scp|segments|(?:utt|spk|reco)2\w+")
 # Common Voice lists here what its listeners complained of.
 _REPORTED_CLIPS = regex.compile(r"reported\.tsv|ss-reported-audios.*\.tsv")
 _SWITCHBOARD = regex.compile(r"sw\d{4}[AB]-ms98-a-(?:trans|word)\.text")
+_BAD_SHARE, _FAULTS_SHOWN = 0.2, 50
 
 # One command line serves its timings and its text, so each role answers only for what is its alone.
-_OPTIONS = {
-    "timings": ("tier", "unit"),
-    "text": (),
-    "speech": ("tier", "unit", "as_written"),
-}
+_OPTIONS = {"timings": ("tier", "unit"), "text": (), "speech": ("tier", "unit", "as_written")}
 _COLUMNS = {
     "timings": ("start", "end", "speaker", "tier"),
     "text": ("text", "count"),
-    "speech": ("word", "start", "end", "duration", "speaker", "recording", "tier", "text", "count", "audio"),
+    "speech": get_args(ColumnRole),
 }
 _FORMATS_WITH_COLUMNS = frozenset(("table", "json", "mfa", "datasets", "common-voice", "wikipedia", "counts"))
 
@@ -70,18 +63,15 @@ def check_format(role: str, name: str | None) -> None:
 def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tuple[InputFile, Any]]:
     """Each record of the timings or text in these files, with its file."""
     refuse_switchboard(found, reading)
-    passed: list[str] = []
-    repeats: list[str] = []
-    first_passed, reading.files = None, len(found)
-    names = {file.name for file in found}
+    reading.files, names = len(found), {file.name for file in found}
     levels = [file.name for file in found if role == "timings" and _has_twin_of_words(file, names)]
     names.difference_update(levels)
+    unknown, repeats, faults = list[str](), list[str](), list[InputError]()
     for group in _by_recording([file for file in found if file.name in names], reading):
         try:
             known = [(name, file) for file in group if (name := _format(role, file))]
             if not known:
-                first_passed = first_passed or group[0]
-                passed += [file.name for file in group]
+                unknown += [file.name for file in group]
                 continue
             name, file = min(known, key=lambda pair: list(FORMATS[role]).index(pair[0]))
             repeats += [other.name for _, other in known if other is not file]
@@ -92,19 +82,37 @@ def file_records(role: str, found: list[Found], reading: Reading) -> Iterator[tu
         except InputError as fault:
             if len(found) == 1 or isinstance(fault, TooManyFaults):
                 raise
-            reading.skip_file(fault)
+            if reading.max_corrupt_share is None:
+                faults.append(fault)
+            else:
+                reading.skip_file(fault)
+    if faults:
+        _tell_of_faults(faults, reading)
     if found and not reading.sound_files and not reading.corrupt_files:
-        if first_passed:
-            raise _unrecognised(role, first_passed)
-        raise InputError(f"The folder holds no {role}", "Check the path.", found[0].path.parent)
+        raise _unrecognised(
+            role, next((file.path for file in found if file.name in unknown), found[0].path.parent)
+        )
     for files, reason, why in (
-        (passed, "files_not_recognised", f"in no {role} format"),
+        (unknown, "files_not_recognised", f"in no {role} format"),
         (repeats, "files_repeating_a_recording", "named like another, in a second format"),
         (levels, "files_of_another_level", "of tokens, phones or segments beside those of words"),
     ):
         reading.tally.drop(reason, len(files))
         if files:
             reading.tally.warn(f"Passed over {len(files)} file(s) {why}, such as {private(files[0])}.")
+
+
+def _tell_of_faults(faults: list[InputError], reading: Reading) -> None:
+    """Name all bad files at once. A few among many are left out; more would make it another corpus."""
+    if len(faults) <= _BAD_SHARE * (len(faults) + reading.sound_files):
+        reading.tally.drop("corrupt_files", len(faults))
+        for fault in faults:
+            reading.tally.warn(f"A file is left out, from its fault on: {private(fault)}")
+        return
+    first, *others = faults
+    listed = "".join(f"\n{fault}" for fault in others[:_FAULTS_SHOWN])
+    more = f" {len(others)} more file(s) have faults:{listed}" if others else ""
+    raise InputError(first.problem, first.mend + more, first.path, first.line)
 
 
 def _has_twin_of_words(file: Found, names: set[str]) -> bool:
@@ -149,15 +157,17 @@ def _format(role: str, file: InputFile) -> str | None:
             raise
         return None
     if name is None and file.named:
-        raise _unrecognised(role, file)
+        raise _unrecognised(role, file.path)
     return name
 
 
-def _unrecognised(role: str, file: InputFile) -> InputError:
-    if not file.path.stat().st_size:
-        return file.fault("The file is empty", "Check the path, and the step that wrote it.")
+def _unrecognised(role: str, path: Path) -> InputError:
+    if path.is_dir():
+        return InputError(f"The folder holds no {role}", "Check the path.", path)
+    if not path.stat().st_size:
+        return InputError("The file is empty", "Check the path, and the step that wrote it.", path)
     mend = f"Check the file, or name its format (--format): {', '.join(FORMATS[role])}."
-    return file.fault(f"This is not {role} in a format that can be recognised", mend)
+    return InputError(f"This is not {role} in a format that can be recognised", mend, path)
 
 
 def check_used(role: str, reading: Reading, source: str | None) -> None:
@@ -166,19 +176,10 @@ def check_used(role: str, reading: Reading, source: str | None) -> None:
     `source` names a manifest's corpus, which only draws a warning, since a stored manifest must still open.
     """
     options = reading.options
-    names = _OPTIONS[role] + (("charset", "max_lines") if source and role == "timings" else ())
-    unused = [name for name in names if getattr(options, name) and name not in reading.used]
-    if reading.used.isdisjoint(_FORMATS_WITH_COLUMNS) and not options.columns.keys().isdisjoint(
-        _COLUMNS[role]
-    ):
+    unused = [name for name in _OPTIONS[role] if getattr(options, name) and name not in reading.used]
+    if options.columns.keys() & _COLUMNS[role] and reading.used.isdisjoint(_FORMATS_WITH_COLUMNS):
         unused.append("column")
-    if not unused or not reading.used:
-        return
-    if source:
-        return reading.tally.warn(f"{source}: the option {unused[0]!r} does nothing for these files.")
-    why = {
-        "unit": "our own timings and transcripts have a fixed unit",
-        "as_written": "they have no timed words",
-    }
-    problem = f"--{unused[0].replace('_', '-')} does nothing for these files"
-    raise InputError(f"{problem}: {why.get(unused[0], f'they have no {unused[0]}s')}", "Leave it out.")
+    if unused and reading.used and source:
+        reading.tally.warn(f"{source}: the option {unused[0]!r} does nothing for these files.")
+    elif unused and reading.used:
+        raise InputError(f"--{unused[0].replace('_', '-')} does nothing for these files", "Leave it out.")

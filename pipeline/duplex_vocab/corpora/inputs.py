@@ -22,15 +22,8 @@ _HEAD_LINES = 60
 # Enough faults to judge a corpus by before its end.
 _EARLY_VERDICT = 10_000
 _JSON_START = regex.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
-# How `datasets` names its reader for each kind of file. Parquet is read directly.
-_BUILDERS = {
-    ".arrow": "arrow",
-    ".tar": "webdataset",
-    ".csv": "csv",
-    ".json": "json",
-    ".jsonl": "json",
-    ".txt": "text",
-}
+# The readers of `datasets` that are not named like their suffix. Parquet is read directly.
+_BUILDERS = {"tar": "webdataset", "jsonl": "json", "txt": "text"}
 
 
 class Format(NamedTuple):
@@ -63,6 +56,10 @@ class Reading:
     first_fault: InputError | None = None
     # The formats that were read, and the options that only some files of a format use.
     used: set[str] = field(default_factory=set)
+    # Whether channels count from 0 or from 1, by the names of files and of recordings.
+    first_channel: dict[str, int] = field(default_factory=dict)
+    # A few words without times get the pause between their neighbours, in place of being dropped.
+    place_untimed: bool = False
 
     def skip(self, fault: InputError, unit: str = "lines", count: int = 1) -> None:
         self._note(fault, unit, count)
@@ -107,6 +104,10 @@ class InputFile:
     named: bool = True
     # Read as one recording's transcript, though it may hold those of others.
     is_beside_audio: bool = False
+    charset: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.charset = self.options.charset
 
     @property
     def options(self) -> ReadOptions:
@@ -152,11 +153,6 @@ class InputFile:
         with open_bytes(self.path) as file:
             return file.read(4) == b"PAR1"
 
-    @cached_property
-    def charset(self) -> str | None:
-        self.reading.used.add("charset")
-        return self.options.charset
-
     def lines(self) -> Iterator[tuple[int, str]]:
         """The numbered lines that are not blank."""
         for number, line in read_lines(self.path, self.charset, self.reading.skip):
@@ -193,7 +189,7 @@ class InputFile:
         """The file's one value if that spreads over several lines; empty for JSON Lines."""
         if not self.head or _parses(self.head[0]):
             return []
-        if self.head[0].strip() != "[" and any(map(_is_record, self.head[1:3])):
+        if self.head[0].strip() != "[" and any(line[0] == "{" and _parses(line) for line in self.head[1:3]):
             return []  # JSON Lines whose first line is damaged
         try:
             return [orjson.loads(self.text())]
@@ -245,10 +241,6 @@ def _parses(line: str) -> bool:
     return True
 
 
-def _is_record(line: str) -> bool:
-    return line.startswith("{") and _parses(line)
-
-
 def shown(value: object) -> str:
     """A user's value, short and safe enough for an error."""
     try:
@@ -275,17 +267,14 @@ def first_key(record: Any, *keys: str) -> Any:
 
 def objects(value: Any, what: str, file: InputFile, line: int | None) -> Iterator[dict[str, Any]]:
     """The objects of a list; anything else is a fault."""
+    mend = "Make it a list of objects, or check the format."
     if not isinstance(value, list):
-        return file.skip(
-            f'"{what}" is {shown(value)}', "Make it a list of objects, or check the format.", line
-        )
+        return file.skip(f'"{what}" is {shown(value)}', mend, line)
     for number, item in enumerate(value, 1):
         if isinstance(item, dict):
             yield item
         else:
-            file.skip(
-                f'Entry {number} of "{what}" is {shown(item)}', "Make it an object like the others.", line
-            )
+            file.skip(f'Entry {number} of "{what}" is {shown(item)}', mend, line)
 
 
 def records(file: InputFile) -> Iterator[tuple[int | None, dict[str, Any]]]:
@@ -321,9 +310,7 @@ def column_names(file: InputFile) -> list[str]:
         return list(opened.schema_arrow.names)
 
 
-def parquet_rows(
-    file: InputFile, columns: list[str] | None = None, batch: int = 256
-) -> Iterator[dict[str, Any]]:
+def parquet_rows(file: InputFile, columns: list[str] | None = None, batch: int = 256) -> Iterator[Any]:
     with open_parquet(file) as opened:
         for found in opened.iter_batches(batch, columns=columns, use_threads=False):
             yield from found.to_pylist()
@@ -342,10 +329,11 @@ def _through_datasets(file: InputFile) -> Iterator[dict[str, Any]]:
     require_extra("datasets", "datasets")
     import datasets
 
-    if file.suffix not in _BUILDERS:
-        raise file.fault("This is not a data set's file", f"Give Parquet, or one of {', '.join(_BUILDERS)}.")
+    kind = file.suffix.removeprefix(".")
+    if kind not in ("arrow", "csv", "json", *_BUILDERS):
+        raise file.fault("This is not a data set's file", "Give Parquet, Arrow, WebDataset, CSV or JSON.")
     try:
-        builder = _BUILDERS[file.suffix]
+        builder = _BUILDERS.get(kind, kind)
         rows = datasets.load_dataset(builder, data_files=str(file.path), split="train", streaming=True)
         # As Arrow tables, so that `datasets` does not decode audio, for which it needs torchcodec.
         for table in rows.with_format("arrow").iter(1):

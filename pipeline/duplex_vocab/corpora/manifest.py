@@ -24,7 +24,7 @@ from duplex_vocab.text.languages import find_language, resolve_language
 __all__ = ["Channel", "FileEntry", "Origin", "ReadOptions", "Source", "is_inside", "load_manifest"]
 
 # Part of every hash of a source: raise it when a reader or the cleaning gives other records.
-READERS_VERSION = 3
+READERS_VERSION = 4
 
 Role = Literal["timings", "speech", "text", "table", "tokenizer"]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

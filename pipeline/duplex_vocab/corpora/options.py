@@ -25,32 +25,20 @@ class ReadOptions(BaseModel):
 
     format: str | None = Field(default=None, description="The files' format; recognised when not given.")
     language: str | None = Field(default=None, description="The language of records that state none.")
-    charset: str | None = Field(default=None, description="The character set, where it is not Unicode.")
-    unit: Unit | None = Field(default=None, description="The unit of times, where the format leaves it open.")
+    charset: str | None = Field(default=None, description="The files' character set, such as cp949.")
+    unit: Unit | None = Field(default=None, description="The unit of times, if unstated; a frame is 80 ms.")
     columns: dict[ColumnRole, Column | list[Column]] = Field(
         default_factory=dict, description="Which column, or dotted JSON path, holds what."
     )
-    tier: str | list[str] | None = Field(
-        default=None, description="The tiers that hold the words, by name or as patterns with `*`."
-    )
-    as_written: bool = Field(default=False, description="Join no pieces of words, and drop no copies.")
-    recording: Literal["file", "folder"] = Field(
-        default="file", description="What names a recording, where the records do not."
-    )
+    tier: str | list[str] | None = Field(default=None, description="A tier of words, such as 'wd@*'.")
+    as_written: bool = Field(default=False, description="Join no pieces of words; drop no copies or loops.")
+    recording: Literal["file", "folder"] = Field(default="file", description="What names a recording.")
     max_lines: PositiveInt | None = Field(default=None, description="Read only this many lines of text.")
-    remove: str | None = Field(
-        default=None, description="A regular expression for the corpus's own annotations."
-    )
-    reserve: tuple[str, ...] = Field(
-        default=(), description="Strings such as [laughter] that cleaning keeps."
-    )
+    remove: str | None = Field(default=None, description="A regular expression for the corpus's annotations.")
+    reserve: tuple[str, ...] = Field(default=(), description="A tag such as [laughter] to keep as one token.")
     channel: Channel | None = Field(default=None, description="For speech: the channel to hear, each or mix.")
-    transcribe: bool | None = Field(
-        default=None, description="For speech: transcribe what has no transcript."
-    )
-    heard_as: LanguageCode | None = Field(
-        default=None, description="For speech: the language that Whisper hears."
-    )
+    transcribe: bool | None = Field(default=None, description="For speech: transcribe what has no words.")
+    heard_as: LanguageCode | None = Field(default=None, description="For speech: what Whisper hears it as.")
 
     @field_validator("charset")
     @classmethod

@@ -20,9 +20,10 @@ from duplex_vocab.corpora.cleaning import Cleaner
 from duplex_vocab.corpora.fetch import Fetched
 from duplex_vocab.corpora.formats import FORMATS, check_format, check_used, file_records, refuse_switchboard
 from duplex_vocab.corpora.inputs import InputFile, Reading, find_format
-from duplex_vocab.corpora.manifest import ReadOptions, Source, is_inside
+from duplex_vocab.corpora.manifest import Source, is_inside
+from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.recordings import attach_transcripts, with_transcripts_read
-from duplex_vocab.corpora.timings.checks import Repeats, TimingCheck
+from duplex_vocab.corpora.timings.checks import TimingCheck
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import nfc
 
@@ -31,10 +32,11 @@ _LHOTSE_KIND = regex.compile("recordings|supervisions")
 
 
 def read_timings(
-    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None
+    paths: Paths, options: ReadOptions | None = None, tally: Tally | None = None, place_untimed: bool = False
 ) -> Iterator[Stream]:
-    """The streams in these files and folders. A malformed line raises."""
-    return _timings(find_files(paths), _reading("timings", options, tally), None)
+    """The streams in these files and folders. Training sets `place_untimed`; measuring makes no time up."""
+    reading = replace(_reading("timings", options, tally), place_untimed=place_untimed)
+    return _timings(find_files(paths), reading, None)
 
 
 def read_text(
@@ -160,11 +162,11 @@ def _reading(role: str, options: ReadOptions | None, tally: Tally | None) -> Rea
 
 def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterator[Stream]:
     wanted, tally = reading.options.language, reading.tally
-    check, repeats, others, kept = TimingCheck(label, tally), Repeats(), set(), 0
+    check, others, kept = TimingCheck(label, tally), set(), 0
     untimed_before = tally.dropped["words_without_times"]
     for file, records in groupby(file_records("timings", found, reading), itemgetter(0)):
         streams = (stream for _, stream in records)
-        for stream in repeats.distinct(file, streams) if len(found) > 1 else streams:
+        for stream in check.repeats.distinct(file, streams) if len(found) > 1 else streams:
             if wanted and stream.language != wanted:
                 tally.drop("words_in_another_language", len(stream.words))
                 others.add(stream.language)
@@ -178,7 +180,10 @@ def _timings(found: list[Found], reading: Reading, label: str | None) -> Iterato
             "left out. The others get their frames, which hides cuts. Get times from `duplex-vocab align`."
         )
     if others and not kept:
-        tally.warn(f"No timings are in {wanted}: they are in {', '.join(sorted(others))}.")
+        tally.warn(
+            f"No timings are in {wanted}: they are in {', '.join(sorted(others))}. If the files are wrong "
+            'about that, change or remove their "language".'
+        )
     check.warn()
     check_used("timings", reading, label)
 
@@ -205,7 +210,7 @@ def _listed(found: list[Found], reading: Reading, label: str | None) -> Iterable
     if not (files := [InputFile(path, name, reading) for path, name, _ in found]):
         return []
     name = reading.options.format or find_format(FORMATS["speech"], files) or "folder"
-    reading.used |= {name, "charset"}
+    reading.used.add(name)
     if any(file.suffix in (".textgrid", ".eaf") for file in files):
         reading.used.add("tier")
     check_used("speech", reading, label)

@@ -137,7 +137,7 @@ def _kspon_transcripts(files: list[InputFile]) -> Iterator[tuple[str, str]]:
     lists = [file for file in files if file.suffix == ".trn"]
     for file in lists or [file for file in files if file.suffix == ".txt"]:
         if not lists:
-            file.charset = file.options.charset or "cp949"  # as published
+            file.charset = file.charset or "cp949"  # as published
         for number, line in file.lines():
             path, marked, text = line.partition(" :: ") if lists else (file.name, "::", line)
             if marked:

@@ -7,9 +7,7 @@ from duplex_vocab.corpora.timings import json_formats, line_formats, native
 
 FORMATS = {
     "native": Format(native.recognises, native.read),
-    "lhotse": Format(json_formats.is_lhotse, json_formats.read_alignments),
-    "moshi": Format(json_formats.is_moshi, json_formats.read_moshi),
-    "rev": Format(json_formats.is_rev, json_formats.read_rev),
+    "lhotse": Format(json_formats.is_lhotse, json_formats.read_lhotse),
     "mfa": Format(json_formats.is_mfa, json_formats.read_mfa),
     **{name: Format(service.recognises, service.read) for name, service in json_formats.SERVICES.items()},
     "json": Format(json_formats.is_json, json_formats.read_json),

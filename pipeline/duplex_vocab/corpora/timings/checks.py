@@ -1,7 +1,6 @@
 """Signs that timings are not what they claim to be. Every format's streams pass through these checks."""
 
-from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -13,45 +12,38 @@ import numpy as np
 import regex
 
 from duplex_vocab.core.records import Stream, Word
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.tally import Tally, private
+from duplex_vocab.corpora.cleaning import script_signs
 from duplex_vocab.corpora.inputs import InputFile
 from duplex_vocab.corpora.timings.fragments import share_of_characters
-from duplex_vocab.text.languages import Language, find_language, resolve_language
-from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern, looks_unspaced
+from duplex_vocab.text.languages import find_language, resolve_language
+from duplex_vocab.text.scripts import looks_unspaced
 from duplex_vocab.text.words import is_word, split_words, strip_punctuation
 
-# So many words with the very same times are no coincidence.
-ENOUGH_FOR_A_COPY = 10
-_OPENING_WORDS, _OPENINGS_A_FILE = 40, 4
-
+# What times count from: a recording, or one clip among many under its name.
 Clock = tuple[str, str]
 
-_LONG_WORD_S = 1
-_LEAP_BACK_S, _MINUTE_S, _HOUR_S, _DAY_S = 5, 60, 3600, 86_400
+# So many words with the very same times are no coincidence.
+_ENOUGH_FOR_A_COPY = 10
+_OPENING_WORDS, _OPENINGS_A_FILE = 40, 4
+# Two aligners agree this well, and two readings of a text drift further apart.
+_SAME_ONSET_S = 0.05
+_LONG_WORD_S, _LEAP_BACK_S, _MINUTE_S, _HOUR_S, _DAY_S = 1, 5, 60, 3600, 86_400
 # In real timings under a tenth of neighbours are alike; within an interpolated line all are.
 _INTERPOLATED_SHARE = 0.3
-
-_ENOUGH_ENTRIES, _ENOUGH_LETTERS = 12, 10
-_BROKEN_ENTRIES = 100
+# Real speech has a median of 0.15 to 0.5 s from one onset to the next, and phones have under 0.1 s.
+_PLAUSIBLE_GAP_S, _PHONE_GAP_S = (0.02, 3.0), 0.1
 # Marks of pieces that are also spelling: the byte-level space is a Maltese capital, and the others set off
 # morphs, but clitics and broken-off words too.
 _MARKED_PIECE = regex.compile(r"(?m)^[Ġ+=-]\p{L}|\p{L}\p{M}*[+=]$")
-_MARKED_SHARE = 0.2
-# Korean and Japanese may hold Chinese characters, but never those alone.
-_NEVER_WITHOUT = {"Jpan": ("Hira", "Kana"), "Kore": ("Hang",)}
-
-# A corpus is judged by its first streams and each file by its first words, at little cost on large ones.
+# A corpus is judged by its first streams and each file by some of its words, at little cost on large ones.
 _WORDS_A_STREAM, _WORDS_IN_ALL, _WORDS_A_FILE = 2000, 300_000, 500
-_ENOUGH_WORDS = 20
-# Real speech has a median of 0.15 to 0.5 s from one onset to the next, and phones have under 0.1 s.
-_PLAUSIBLE_GAP_S, _PHONE_GAP_S = (0.02, 3.0), 0.1
-# Two aligners agree this well, and two readings of a text drift further apart.
-_SAME_ONSET_S = 0.05
+_ENOUGH_WORDS, _ENOUGH_ENTRIES = 20, 12
 
 # Faults that single streams of a sound corpus have too, so theirs must be this share of the words checked.
 _WORTH_A_WARNING = 0.02
-_OF_TIMES_IN_PASSING = ("overlap", "twice", "shared clock", "interpolated", "unplaced")
-_IN_PASSING = (*_OF_TIMES_IN_PASSING, "phones", "phrases", "characters", "pieces", "script")
+_OF_TIMES_IN_PASSING = ("overlap", "crowded", "twice", "shared clock", "interpolated", "unplaced")
+_IN_PASSING = (*_OF_TIMES_IN_PASSING, "phones", "phrases", "characters", "pieces", "script", "two Chinese")
 _FAULTS = {
     "stray": "a time lies far from all the others {where}. Mend it: a text stream would run on to that time.",
     "restart": "the times leap back {where}, so words from different moments will be mixed. If the clock "
@@ -60,6 +52,8 @@ _FAULTS = {
     "overlap": "words overlap {where}, which makes them look cut. If the stream holds several speakers, name "
     "their column (--column speaker=NAME). If it holds phones, tags or repeats beside the words, choose the "
     "words (--column tier=NAME, --tier).",
+    "crowded": "words come faster than one speaker says them {where}, which makes them look cut. "
+    "If the stream holds several speakers, name their column (--column speaker=NAME).",
     "twice": "the same speech seems to come twice {where}: another stream has the same times, or nearly. "
     "Remove the copy, or choose the tiers of words (--tier).",
     "unplaced": "words among later ones have the times 0 and 0 {where}, and would be said at the start. "
@@ -84,46 +78,45 @@ _FAULTS = {
     "Choose the tier of words (--tier), or replace the marks by a space before each word.",
     "script": "the words {where} are not in the script of their language, which decides how they are "
     "encoded. Check it (--language); a code such as sr-Latn names another script.",
+    "two Chinese": "the words {where} mix in the other Chinese script, which would take tokens of its own. "
+    "Convert them to Simplified or Traditional (OpenCC does), and name it: zh-Hans or zh-Hant.",
 }
 
 
-def clock_of(stream: Stream) -> Clock:
-    """What the stream's times count from: its recording, or one clip among many under that name."""
+def _clock(stream: Stream) -> Clock:
     return stream.recording, str(stream.extra.get("clip", ""))
 
 
-def voice_of(stream: Stream) -> tuple[str | None, str]:
+def _voice(stream: Stream) -> tuple[str | None, str]:
     return stream.speaker, str(stream.extra.get("channel", ""))
 
 
-def fingerprint(stream: Stream) -> int:
-    words = stream.words
-    return hash((len(words), *words[:: 1 + len(words) // _OPENING_WORDS], *words[-1:]))
-
-
-def share_onsets(first: Iterable[float], second: Iterable[float]) -> bool:
+def _share_onsets(first: Iterable[float], second: Iterable[float]) -> bool:
     """Whether nearly all of the fewer onsets are also the other's, as in two levels of one alignment."""
     fewer, more = sorted((set(first), set(second)), key=len)
-    return bool(fewer) and len(fewer & more) >= 0.8 * len(fewer)
+    return len(fewer) >= 5 and len(fewer & more) >= 0.8 * len(fewer)
 
 
 class _Opening(NamedTuple):
     file: str
     voice: tuple[str | None, str]
-    onsets: "array[float]"
+    onsets: np.ndarray
 
 
 class Repeats:
-    """Passes on the streams of several files, each recording once and under a name of its own."""
+    """The check for timed speech that comes twice: as a copy, aligned anew, or under a name in use."""
 
     def __init__(self) -> None:
-        self._sources: dict[int, tuple[str, Clock]] = {}
-        self._openings: dict[Clock, list[_Opening]] = {}
+        self._copies: dict[int, tuple[str, Clock]] = {}
+        self._by_clock: dict[Clock, list[_Opening]] = {}
+        self._by_words: dict[int, np.ndarray] = {}
+        self._latest: deque[tuple[Stream, np.ndarray]] = deque(maxlen=4)
 
     def distinct(self, file: InputFile, streams: Iterable[Stream]) -> Iterator[Stream]:
+        """One of several files' streams, each recording once and under a name of its own."""
         names: dict[Clock, str] = {}
-        for clock, group in groupby((each for each in streams if not self._is_copy(each, file)), clock_of):
-            known, members = self._openings.setdefault(clock, []), iter(group)
+        for clock, group in groupby((each for each in streams if not self._is_copy(each, file)), _clock):
+            known, members = self._by_clock.setdefault(clock, []), iter(group)
             earlier = [opening for opening in known if opening.file != file.name]
             # `recording = "folder"` says that the files are one recording's.
             if earlier and clock not in names and file.options.recording != "folder":
@@ -133,63 +126,75 @@ class Repeats:
                 if names.get(clock, stream.recording) != stream.recording:
                     stream = replace(stream, recording=names[clock])
                 elif len(known) - len(earlier) < _OPENINGS_A_FILE and len(known) < 10 * _OPENINGS_A_FILE:
-                    onsets = array("d", [word[1] for word in stream.words[:_OPENING_WORDS]])
-                    known.append(_Opening(file.name, voice_of(stream), onsets))
+                    onsets = np.array([word[1] for word in stream.words[:_OPENING_WORDS]])
+                    known.append(_Opening(file.name, _voice(stream), onsets))
                 yield stream
 
     def _is_copy(self, stream: Stream, file: InputFile) -> bool:
-        source, clock = self._sources.setdefault(fingerprint(stream), (file.name, clock_of(stream)))
-        if source == file.name or file.options.as_written or not stream.words:
-            return False
-        if len(stream.words) < ENOUGH_FOR_A_COPY and clock != clock_of(stream):
+        words = stream.words
+        mark = hash((len(words), *words[:: 1 + len(words) // _OPENING_WORDS], *words[-1:]))
+        source, clock = self._copies.setdefault(mark, (file.name, _clock(stream)))
+        is_telling = len(words) >= _ENOUGH_FOR_A_COPY or (words and clock == _clock(stream))
+        if source == file.name or file.options.as_written or not is_telling:
             return False
         if not file.tally.dropped["words_in_copies"]:
             file.tally.warn(
-                f"{file.name} repeats words of {source} with the same times. Such copies are read once; "
-                "--as-written keeps them."
+                f"{private(file.name)} repeats words of {private(source)} with the same times. Such copies "
+                "are read once; --as-written keeps them."
             )
-        file.tally.drop("words_in_copies", len(stream.words))
+        file.tally.drop("words_in_copies", len(words))
         return True
+
+    def fault(self, stream: Stream, texts: list[str], onsets: np.ndarray) -> str | None:
+        """What is too unsure to drop. The texts and onsets are in order of time."""
+        others = [each for each in self._latest if _clock(each[0]) == _clock(stream)]
+        self._latest.append((stream, onsets))
+        if len(texts) >= _ENOUGH_FOR_A_COPY:
+            said = hash(tuple(strip_punctuation(text.strip()).casefold() for text in texts[:_ENOUGH_WORDS]))
+            earlier = self._by_words.setdefault(said, opening := onsets[:_ENOUGH_WORDS].copy())
+            apart = _SAME_ONSET_S if len(texts) >= _ENOUGH_WORDS else 0
+            if earlier is not opening and np.median(np.abs(earlier - opening)) <= apart:
+                return "twice"
+        for other, theirs in others:
+            if min(onsets[-1], theirs[-1]) > max(onsets[0], theirs[0]):
+                if _share_onsets(onsets.tolist(), theirs.tolist()):
+                    return "twice"
+                if stream.speaker and _voice(other) == _voice(stream) and abs(onsets[0] - theirs[0]) < 1:
+                    return "shared clock"
+        return None
 
 
 def _clashes(streams: list[Stream], earlier: list[_Opening], file: InputFile) -> bool:
     """Whether these streams cannot be more speakers, or more stretches, of the earlier files' recording."""
-    name, folder = streams[0].recording, PurePosixPath(file.name).parent
-    for opening in earlier:
-        own = sorted(
-            word[1:] for stream in streams if voice_of(stream) == opening.voice for word in stream.words
-        )
-        if not own or not opening.onsets:
+    for other, voice, onsets in earlier:
+        own = sorted(word[1:] for stream in streams if _voice(stream) == voice for word in stream.words)
+        if not own or not len(onsets):
             continue
         starts, ends = np.array(own).T
-        onsets = np.frombuffer(opening.onsets)
         during = np.searchsorted(starts, onsets, "right") - 1
         if ((during >= 0) & (onsets < ends[during] - 0.02)).mean() < 0.1:
             continue
-        if share_onsets(onsets, starts[starts <= onsets.max()]):
+        is_beside = PurePosixPath(other).parent == PurePosixPath(file.name).parent
+        if is_beside or _share_onsets(onsets, starts[starts <= onsets.max()]):
             file.tally.warn(
-                f"{file.name} and {opening.file} look like the same speech twice, perhaps as words and as "
-                "tokens or segments. Give only the files of words."
-            )
-        elif PurePosixPath(opening.file).parent == folder:
-            file.tally.warn(
-                f"{file.name} and {opening.file} both have a recording {name!r}. Its words would overlap, "
-                "so they are kept apart. If they are two speakers of one recording, name the speakers."
+                f"{private(file.name)} and {private(other)} name one recording, but their words overlap, so "
+                "they are kept apart. If they are the same speech twice, as words and as tokens, give only "
+                "the words. If they are two speakers, name the speakers."
             )
         return True
     # Files that each hold a whole conversation, between other people.
-    voices = {voice_of(stream) for stream in streams}
+    voices = {_voice(stream) for stream in streams}
     others = {opening.voice for opening in earlier if opening.file == earlier[0].file}
     return min(len(voices), len(others)) > 1 and not voices & others
 
 
-def ends_oddly(words: list[Word]) -> bool:
+def _ends_oddly(words: list[Word]) -> bool:
     """A quick sign of a restart or a stray time."""
     latest = max(map(itemgetter(2), words))
     return latest > words[-1][2] + _LEAP_BACK_S or latest - words[0][1] > _HOUR_S
 
 
-def clock_fault(onsets: np.ndarray, offsets: np.ndarray, order: np.ndarray) -> str | None:
+def _clock_fault(onsets: np.ndarray, offsets: np.ndarray, order: np.ndarray) -> str | None:
     """The times are in the file's order, and `order` sorts them by onset."""
     steps = np.diff(onsets)
     # Aligners give a word that they could not place the times 0 and 0.
@@ -220,7 +225,7 @@ def _words_overlap(onsets: np.ndarray, offsets: np.ndarray) -> bool:
     return bool(by_any.sum() >= max(3, 0.4 * len(onsets)))
 
 
-def repeats_words(texts: list[str], gaps: np.ndarray, lengths: np.ndarray) -> bool:
+def _repeats_words(texts: list[str], gaps: np.ndarray, lengths: np.ndarray) -> bool:
     """Whether words come again at their own time, as where overlapping chunks were put together."""
     twins = {at for at in np.flatnonzero(gaps < lengths[:-1] / 4).tolist() if texts[at] == texts[at + 1]}
     # Corpora give "yes yes" one span, so it takes two words in a row.
@@ -237,7 +242,7 @@ def _has_far_time(onsets: np.ndarray, offsets: np.ndarray) -> bool:
     return bool(gaps[at] > _DAY_S or (gaps[at] > _HOUR_S and are_few and dwarfs_the_rest))
 
 
-def looks_interpolated(gaps: np.ndarray, lengths: np.ndarray) -> bool:
+def _looks_interpolated(gaps: np.ndarray, lengths: np.ndarray) -> bool:
     """Whether neighbours share a line's time equally, or by their lengths with or without the space."""
     # Words of one length take the same number of a recogniser's steps too often to tell anything.
     telling = (lengths[1:] != lengths[:-1]) & (gaps[1:] > 0.01) & (gaps[:-1] > 0.01)
@@ -253,14 +258,14 @@ def looks_interpolated(gaps: np.ndarray, lengths: np.ndarray) -> bool:
     return False
 
 
-def entry_faults(entries: list[str], code: str) -> Iterator[str]:
+def _entry_faults(entries: list[str], code: str) -> Iterator[str]:
     language, text = find_language(code), "".join(entries)
-    if language and _in_another_script(text, language):
-        yield "script"
+    if language:
+        yield from script_signs(text, language)
     words = list(filter(is_word, entries))
     if unspaced := looks_unspaced(text):
         breaker = language if language and language.unspaced else resolve_language("zh")
-        sizes = [len(split_words(entry, breaker)) for entry in words[:_BROKEN_ENTRIES]]
+        sizes = [len(split_words(entry, breaker)) for entry in words[:100]]
     else:
         sizes = [sum(map(is_word, entry.split())) if " " in entry else 1 for entry in words]
     # Vietnamese writes many a word as two syllables, and word breakers disagree on where to split.
@@ -268,20 +273,16 @@ def entry_faults(entries: list[str], code: str) -> Iterator[str]:
         yield "phrases"
     if len(words) >= _ENOUGH_ENTRIES and share_of_characters(words) > (0.9 if unspaced else 0.8):
         yield "characters"
-    if len(_MARKED_PIECE.findall("\n".join(words))) > _MARKED_SHARE * max(len(words), _ENOUGH_ENTRIES):
+    if len(_MARKED_PIECE.findall("\n".join(words))) > max(len(words), _ENOUGH_ENTRIES) / 5:
         yield "pieces"
 
 
-def _in_another_script(text: str, language: Language) -> bool:
-    own = len(letter_pattern(language.unicode_scripts).findall(text))
-    foreign = foreign_letter_pattern(language.unicode_scripts).findall(text)
-    # Speakers of any language slip into English.
-    strange = sum(not letter.isascii() for letter in foreign)
-    if own + len(foreign) < _ENOUGH_LETTERS:
+def _is_crowded(texts: list[str], gaps: np.ndarray, lengths: np.ndarray) -> bool:
+    """Without ends, two speakers in one stream show only by long words that get no time to be said."""
+    if not np.allclose(lengths[:-1][gaps > 0], gaps[gaps > 0], rtol=0, atol=1e-6):
         return False
-    if (needed := _NEVER_WITHOUT.get(language.script)) and own >= 3 * _ENOUGH_LETTERS:
-        own *= len(letter_pattern(needed).findall(text)) >= 0.1 * own
-    return not own or strange > own / 2 or len(foreign) > 9 * own
+    squeezed = [text for text, gap in zip(texts, gaps, strict=False) if 0 < gap < 0.06 and len(text) > 3]
+    return len(squeezed) >= max(3, 0.04 * len(gaps))
 
 
 @dataclass
@@ -297,16 +298,12 @@ class _FileSample:
 
 class TimingCheck:
     def __init__(self, label: str | None, tally: Tally) -> None:
-        self._label, self._tally = label, tally
+        self._label, self._tally, self.repeats = label, tally, Repeats()
         self._seen = 0
         self._file = _FileSample()
         # The words of the streams or files with each fault, and the file and recording of the first.
         self._suspect_words: Counter[str] = Counter()
         self._examples: dict[str, tuple[str, str]] = {}
-        self._fingerprints: set[int] = set()
-        self._openings: dict[int, np.ndarray] = {}
-        self._clock: Clock | None = None
-        self._same_clock: list[tuple[object, np.ndarray]] = []
 
     def add(self, stream: Stream, file: str) -> None:
         if len(stream.words) < 2:
@@ -315,58 +312,32 @@ class TimingCheck:
         if file != self._file.name and self._file.words >= 2 * _ENOUGH_WORDS:
             self._finish_file()
         sample, whole = self._file, self._seen < _WORDS_IN_ALL
-        if not whole and sample.words >= _WORDS_A_FILE and not ends_oddly(stream.words):
+        if not whole and sample.words >= _WORDS_A_FILE and not _ends_oddly(stream.words):
             return
         texts, starts, ends = (list(map(itemgetter(at), stream.words)) for at in range(3))
         onsets, offsets = np.array(starts), np.array(ends)
         order = np.argsort(onsets, kind="stable")
-        faults = list(filter(None, [clock_fault(onsets, offsets, order)]))
-        order = order[:_WORDS_A_STREAM]
-        texts, onsets, offsets = list(map(texts.__getitem__, order.tolist())), onsets[order], offsets[order]
-        gaps = np.diff(onsets)
-        if not faults and repeats_words(texts, gaps, offsets - onsets):
-            faults.append("overlap")
-        if len(gaps) >= 6 and looks_interpolated(gaps, np.array(list(map(len, texts[:-1])))):
-            faults.append("interpolated")
-        if not faults or faults == ["interpolated"]:
-            faults += self._faults_among_streams(stream, texts, onsets)
-        for fault in faults:
-            self._note(fault, len(texts), file, stream.recording)
-        self._seen += len(texts)
+        of_clock, order = _clock_fault(onsets, offsets, order), order[:_WORDS_A_STREAM]
+        said, onsets, offsets = list(map(texts.__getitem__, order.tolist())), onsets[order], offsets[order]
+        gaps, lengths = np.diff(onsets), offsets - onsets
+        faults = {
+            "overlap": not of_clock and _repeats_words(said, gaps, lengths),
+            "crowded": not of_clock and _is_crowded(said, gaps, lengths),
+            "interpolated": len(gaps) >= 6 and _looks_interpolated(gaps, np.array(list(map(len, said[:-1])))),
+        }
+        for fault in filter(
+            None, [of_clock or self.repeats.fault(stream, said, onsets), *filter(faults.get, faults)]
+        ):
+            self._note(fault, len(said), file, stream.recording)
+        self._seen += len(said)
         if sample.name != file:
             sample.name, sample.recording = file, stream.recording
-        sample.words += len(texts)
-        sample.lengths.append(offsets - onsets)
+        sample.words += len(said)
+        sample.lengths.append(lengths)
         sample.onsets.append(onsets)
         sample.gaps.append(gaps)
         if len(entries := sample.entries.setdefault(stream.language, [])) < _WORDS_A_FILE:
-            entries += texts[:_WORDS_A_FILE]
-
-    def _is_realigned(self, texts: list[str], onsets: np.ndarray) -> bool:
-        """Whether an earlier stream opens with these words at nearly these times."""
-        said = hash(tuple(strip_punctuation(text.strip()).casefold() for text in texts[:_ENOUGH_WORDS]))
-        earlier = self._openings.setdefault(said, opening := onsets[:_ENOUGH_WORDS].copy())
-        return earlier is not opening and bool(np.median(np.abs(earlier - opening)) < _SAME_ONSET_S)
-
-    def _faults_among_streams(self, stream: Stream, texts: list[str], onsets: np.ndarray) -> Iterator[str]:
-        if len(onsets) >= ENOUGH_FOR_A_COPY:
-            is_copy = (mark := fingerprint(stream)) in self._fingerprints
-            if is_copy or (len(texts) >= _ENOUGH_WORDS and self._is_realigned(texts, onsets)):
-                yield "twice"
-                return
-            self._fingerprints.add(mark)
-        if clock_of(stream) != self._clock:
-            self._clock, self._same_clock = clock_of(stream), []
-        for voice, others in self._same_clock[-4:]:
-            if min(onsets[-1], others[-1]) - max(onsets[0], others[0]) <= 0:
-                continue
-            if min(len(onsets), len(others)) >= 5 and share_onsets(onsets.tolist(), others.tolist()):
-                yield "twice"
-                break
-            if voice == voice_of(stream) and stream.speaker and abs(onsets[0] - others[0]) < 1:
-                yield "shared clock"
-                break
-        self._same_clock.append((voice_of(stream), onsets))
+            entries += texts[:: 1 + len(texts) // _WORDS_A_FILE]
 
     def _note(self, fault: str, words: int, file: str, recording: str) -> None:
         self._suspect_words[fault] += words
@@ -381,22 +352,20 @@ class TimingCheck:
         self._finish_file()
         for fault, words in self._suspect_words.items():
             file, recording = self._examples[fault]
-            where = f"in {recording!r}"
+            where = f"in {private(recording)}"
             if fault in _IN_PASSING:
-                is_rare = words < max(
-                    _WORTH_A_WARNING * self._seen, _ENOUGH_WORDS * (fault == "interpolated")
-                )
-                if is_rare or (fault in _OF_TIMES_IN_PASSING and "unit" in self._suspect_words):
+                least = max(_WORTH_A_WARNING * self._seen, _ENOUGH_WORDS if fault == "interpolated" else 0)
+                if words < least or (fault in _OF_TIMES_IN_PASSING and "unit" in self._suspect_words):
                     continue
                 if words < self._seen:
                     share = f"{words / self._seen:.0%} of the words checked"
-                    where = f"in streams that hold {share}, such as {recording!r}"
-            self._tally.warn(f"{self._label or file}: {_FAULTS[fault].format(where=where)}")
+                    where = f"in streams that hold {share}, such as {private(recording)}"
+            self._tally.warn(f"{self._label or private(file)}: {_FAULTS[fault].format(where=where)}")
 
 
 def _sample_faults(sample: _FileSample) -> Iterator[str]:
     """The faults of a file as a whole."""
-    of_entries = [fault for code, entries in sample.entries.items() for fault in entry_faults(entries, code)]
+    of_entries = [fault for code, entries in sample.entries.items() for fault in _entry_faults(entries, code)]
     yield from of_entries
     gaps = np.concatenate(sample.gaps)
     gap = float(np.median(gaps[gaps > 0])) if gaps.any() else 0

@@ -1,8 +1,9 @@
 """Gathers the timed entries of one file into streams of words. Every format but our own goes through it."""
 
 import math
+import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import compress
@@ -13,17 +14,29 @@ import numpy as np
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream, Word
-from duplex_vocab.corpora.cleaning import clean_word
+from duplex_vocab.core.tally import private
+from duplex_vocab.corpora.cleaning import clean_word, one_spelling, with_tags_joined
 from duplex_vocab.corpora.inputs import InputFile, shown
 from duplex_vocab.corpora.options import UNITS_PER_SECOND, Unit
 from duplex_vocab.corpora.sheets import parse_time
 from duplex_vocab.corpora.tiers import Tier, speakers_of_tiers, spoken_part
 from duplex_vocab.corpora.timings.fragments import joined
 from duplex_vocab.text.languages import cldr_table, find_language
-from duplex_vocab.text.words import is_word, nfc
+from duplex_vocab.text.words import is_word, nfc, strip_punctuation
 
 # The median length of a word, in the file's numbers, that shows its unit. Speech has 0.1 to 0.6 s.
 _SECONDS_BELOW, _MILLISECONDS_BETWEEN = 8, (70, 1200)
+
+# In a text of one character a word: a phrase six times in a row, or a word or two twenty times.
+_LOOP = re.compile(r"(?s)(.{1,2})\1{19,}|(.{3,40}?)\2{5,}")
+# Recognisers name a group of languages where users name one of its members.
+_GROUPS = {
+    "no": "nb nn",
+    "zh": "yue wuu nan hak gan hsn",
+    "ar": "arz ary arq aeb apc acm afb ars",
+    "fa": "prs",
+    "ms": "zsm",
+}
 
 # Text, start and end as the file has them. A time that it lacks is NaN.
 _Columns = tuple[list[str], "array[float]", "array[float]"]
@@ -52,6 +65,7 @@ class Collector:
         self._texts: dict[str, str] = {}
         self._cleaned = cache(lambda text: clean_word(text, file.options.remove, file.options.reserve))
         self._first_untimed: int | None = None
+        self._speakers: set[str] = set()
         # Tiers that count even if they are empty.
         self.tiers: list[Tier] = []
         self.thousands = ""
@@ -95,8 +109,11 @@ class Collector:
             problem = f"The speaker or recording of {shown(entry.strip())} is not a name"
             return file.skip(problem, "Make it a string.", line)
         if columns is None:
-            names = ("" if name is None else nfc(str(name).strip()) for name in key[:3])
-            labels = _Key._make((*names, channel, tier))
+            recording, speaker, language = (
+                "" if name is None else nfc(str(name).strip()) for name in key[:3]
+            )
+            self._speakers.add(speaker)
+            labels = _Key(recording, speaker.casefold(), _language(language, file), channel, tier)
             columns = self._as_spelled[key] = self._streams.setdefault(labels, ([], array("d"), array("d")))
         columns[0].append(entry)
         columns[1].append(onset)
@@ -121,7 +138,9 @@ class Collector:
         per_second = UNITS_PER_SECOND[self._unit or self._infer_unit(list(kept.values()))]
         untimed_before, sizes = file.tally.dropped["words_without_times"], Counter[tuple[str, bool]]()
         for stream in joined(self._entries(kept, per_second), file, self._tokens):
-            stream.words = self._words(stream.words)
+            stream.words = self._words(with_tags_joined(stream.words))
+            if self._tokens and not file.options.as_written:
+                stream.words = _without_loops(stream.words, file)
             if stream.words:
                 sizes[stream.recording, stream.speaker is None] += len(stream.words)
                 yield stream
@@ -151,21 +170,22 @@ class Collector:
         return kept
 
     def _entries(self, kept: dict[_Key, _Columns], per_second: float) -> Iterator[Stream]:
-        channels = {key.channel for key in kept} - {None}
-        voices = {(key.recording, key.speaker, key.channel) for key in kept}
-        channels_of_speaker = Counter(voice[:2] for voice in voices)
-        speakers_of_recording = Counter(recording for recording, _ in channels_of_speaker)
+        file, voices = self._file, defaultdict[str, set[tuple[str, int | None]]](set)
+        spellings = {name.casefold(): name for name in one_spelling(self._speakers).values()}
+        for key in kept:
+            voices[key.recording].add((key.speaker, key.channel))
+        shift = 1 - first_channel({(key.recording or file.recording, key.channel) for key in kept}, file)
         for key, (texts, starts, ends) in kept.items():
-            speaker, extra = key.speaker, {}
+            speaker, extra, others = spellings.get(key.speaker, key.speaker), {}, voices[key.recording]
             # One channel with several speakers is a mix, which tells nothing of where anyone is.
-            if key.channel is not None and (len(channels) > 1 or speakers_of_recording[key.recording] == 1):
-                extra["channel"] = key.channel + (0 in channels)
-                if channels_of_speaker[key.recording, speaker] > 1:
+            is_mix = len(others) > 1 and all(channel == key.channel for _, channel in others)
+            if key.channel is not None and not is_mix:
+                extra["channel"] = key.channel + shift
+                if sum(name == key.speaker for name, _ in others) > 1:
                     speaker = f"{extra['channel']}-{speaker}".removesuffix("-")
             times = ((np.frombuffer(column) / per_second).tolist() for column in (starts, ends))
             entries = list(zip(texts, *times, strict=True))
-            recording = key.recording or self._file.recording
-            yield Stream(recording, self._language(key.language), entries, speaker or None, extra=extra)
+            yield Stream(key.recording or file.recording, key.language, entries, speaker or None, extra=extra)
 
     def _words(self, entries: list[Word]) -> list[Word]:
         """The entries without tags and those that have no time, each with an end."""
@@ -181,15 +201,6 @@ class Collector:
             kept = is_said & is_timed
             words, onsets, offsets = list(compress(words, kept)), onsets[kept], offsets[kept]
         return list(zip(words, onsets.tolist(), _with_ends(onsets, offsets).tolist(), strict=True))
-
-    def _language(self, said: str) -> str:
-        """Tools name a language by its code or in English; what is neither is left to the user."""
-        given = self._file.language
-        if not said or said == given.partition("-")[0]:
-            return given
-        by_name = (code for code, name in cldr_table()["names"].items() if name.lower() == said.lower())
-        found = find_language(said) or find_language(next(by_name, ""))
-        return found.code if found and found.code.partition("-")[0] != given.partition("-")[0] else given
 
     def _infer_unit(self, streams: list[_Columns]) -> Unit:
         times = [(np.frombuffer(starts), np.frombuffer(ends)) for _, starts, ends in streams]
@@ -214,3 +225,55 @@ def _with_ends(onsets: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     ordered = np.sort(onsets)
     following = ordered[np.minimum(np.searchsorted(ordered, onsets, "right"), len(ordered) - 1)]
     return np.where(open_ended, following, offsets)
+
+
+def first_channel(channels: set[tuple[str, int | None]], file: InputFile) -> int:
+    """Whether these recordings' channels count from 0 or 1. Only a 0 shows it, here or in a file before."""
+    names = [file.name, *(recording for recording, channel in channels if channel is not None)]
+    earlier = {file.reading.first_channel.get(name) for name in names}
+    first = 0 if 0 in earlier or any(channel == 0 for _, channel in channels) else 1
+    if first == 0 and 1 in earlier:
+        file.tally.warn(
+            f"{private(file.name)} counts channels from 0, but a channel 1 was read before it as the first. "
+            "Add 1 to every channel, or the speakers may be swapped."
+        )
+    if names[1:]:
+        file.reading.first_channel |= dict.fromkeys(names, first)
+    return first
+
+
+def names_language(code: str, wanted: str) -> bool:
+    """Whether a bare code such as Whisper's `zh` or `no` leaves the script or the variety to the user."""
+    base = wanted.partition("-")[0]
+    return code == base or base in _GROUPS.get(code, "").split() or code in _GROUPS.get(base, "").split()
+
+
+def _language(said: str, file: InputFile) -> str:
+    """Tools name a language by its code or in English; what is neither is left to the user."""
+    by_name = (code for code, name in cldr_table()["names"].items() if name.lower() == said.lower())
+    found = said and (find_language(said) or find_language(next(by_name, "")))
+    if not found or names_language(found.code.partition("-")[0], file.language):
+        return file.language
+    return found.code
+
+
+def _without_loops(words: list[Word], file: InputFile) -> list[Word]:
+    """Whisper can fall into writing one phrase over and over. Its first time stays."""
+    numbers: dict[str, int] = {}
+    bare = (strip_punctuation(text).lower() for text, _, _ in words)
+    code = "".join(chr(numbers.setdefault(text, len(numbers)) % 0x110000) for text in bare)
+    for loop in reversed(list(_LOOP.finditer(code))):
+        phrase = loop[1] or loop[2]
+        first, stop = loop.start() + len(phrase), loop.end()
+        # A listener does say "yes" twenty times, but with long pauses.
+        is_listening = len(set(phrase)) < 3 and (
+            loop[2] or words[stop - 1][1] - words[first][1] > 2 * (stop - first)
+        )
+        if not is_listening:
+            file.tally.drop("words_in_loops", stop - first)
+            file.tally.warn(
+                f"{private(file.name)} repeats one phrase many times in a row, as Whisper does when it "
+                "loses its way. The repeats were left out; --as-written keeps them."
+            )
+            del words[first:stop]
+    return words

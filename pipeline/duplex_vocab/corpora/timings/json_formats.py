@@ -1,11 +1,14 @@
 """Word timings in JSON: recognisers, aligners, trainers, and any list of timed words."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import regex
 
+from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream
 from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records, shown
 from duplex_vocab.corpora.options import ColumnRole, Unit
@@ -19,11 +22,16 @@ from duplex_vocab.text.words import is_word
 Json = dict[str, Any]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
 _TEXT = ("punctuated_word", "word", "text")
-_START = ("start", "start_time", "startTime", "startOffset", "start_offset")
-_END = ("end", "end_time", "endTime", "endOffset", "end_offset")
+_START = ("start", "start_time", "startTime", "startOffset", "start_offset", "ts")
+_END = ("end", "end_time", "endTime", "endOffset", "end_offset", "endTs", "end_ts")
 _SPEAKER = ("speaker", "speaker_label", "speakerLabel", "speakerTag", "speaker_tag")
 _CHANNEL = ("channel", "channel_label", "channelTag", "channel_tag")
 _LANGUAGE = ("language", "language_code", "languageCode", "detected_language")
+
+_SIDES = {"a": 1, "l": 1, "left": 1, "b": 2, "r": 2, "right": 2}
+# The key under which a service's segment may name its recording.
+_RECORDING = "own recording"
+_MOST_UNTIMED, _SPOKEN_S = 3, (0.04, 3)
 
 _LISTS = ("words", "word_segments", "chunks", "result")
 
@@ -35,7 +43,7 @@ class Service:
     # A record's segments, each with its `words` and perhaps its `text`.
     segments: Callable[[Json], Any]
     # How to get times for words.
-    option: str
+    option: str = "its default options"
     unit: Unit = "s"
     tokens: bool = False
 
@@ -53,24 +61,50 @@ class Service:
                     untimed += 1
                     continue
                 timed, entries = True, list(objects(segment["words"], "words", file, line))
+                if file.reading.place_untimed:
+                    _place_untimed(entries)
                 speaker, channel = _first(segment, _SPEAKER), _first(segment, _CHANNEL)
                 language = _first(segment, _LANGUAGE, _first(record, _LANGUAGE))
                 texts = marked_by(segment.get("text"), [_first(entry, _TEXT) for entry in entries])
-                for text, entry in zip(texts, entries, strict=True):
+                for text, entry, own in zip(texts, entries, _languages(entries, file), strict=True):
                     words.add(
                         text,
                         _time(_first(entry, _START)),
                         _time(_first(entry, _END)),
                         line=line,
-                        recording=recording,
+                        recording=segment.get(_RECORDING, recording),
                         speaker=_first(entry, _SPEAKER, speaker),
                         channel=_channel(_first(entry, _CHANNEL, channel)),
-                        language=language,
+                        language=own or language,
                     )
         if untimed and not timed:
             raise file.fault("The segments have no word times", f"Transcribe again with {self.option}.")
         file.tally.drop("segments_without_word_times", untimed)
         yield from words.streams()
+
+
+def _languages(entries: list[Json], file: InputFile) -> list[Any]:
+    """Each word's own language, where one was asked for. A single word of another is only borrowed."""
+    stated = [entry.get("language") if file.options.language else None for entry in entries]
+    for at, code in enumerate(stated):
+        around = stated[max(0, at - 1) : at] + stated[at + 1 : at + 2]
+        if code and around and around[0] == around[-1]:
+            stated[at] = around[0]
+    return stated
+
+
+def _place_untimed(entries: list[Json]) -> None:
+    """WhisperX gives numerals no times. Within a segment, they fill the gap between their neighbours."""
+    timed = [
+        at for at, entry in enumerate(entries) if type(entry.get("start")) is type(entry.get("end")) is float
+    ]
+    for before, after in pairwise(timed):
+        untimed = [entry for entry in entries[before + 1 : after] if _first(entry, _START) is None]
+        start, gap = entries[before]["end"], entries[after]["start"] - entries[before]["end"]
+        if 0 < len(untimed) <= _MOST_UNTIMED and _SPOKEN_S[0] < gap / len(untimed) < _SPOKEN_S[1]:
+            times = [round(start + gap * at / len(untimed), 3) for at in range(len(untimed) + 1)]
+            for entry, (onset, offset) in zip(untimed, pairwise(times), strict=True):
+                entry.update(start=onset, end=offset)
 
 
 def _first(record: Json, keys: tuple[str, ...], otherwise: Any = None) -> Any:
@@ -88,9 +122,11 @@ def _time(value: Any) -> Any:
 
 
 def _channel(label: Any) -> int | None:
-    """Amazon's `ch_0` is the first channel, and so is the others' 1."""
-    found = label is not None and regex.fullmatch(r"(ch_)?([0-9]{1,3})", str(label))
-    return (int(found[2]) + bool(found[1]) or None) if found else None
+    """Amazon's `ch_0` is the first channel. Bare numbers may count from 0 or from 1."""
+    if label is None:
+        return None
+    found = regex.fullmatch(r"(ch_)?([0-9]{1,3})", str(label))
+    return int(found[2]) + bool(found[1]) if found else _SIDES.get(str(label).lower())
 
 
 def _each(value: Any, change: Callable[[Json], Any]) -> Any:
@@ -133,32 +169,75 @@ def _amazon(record: Json) -> Any:
     return _each(channels, lambda channel: channel | {"words": _each(channel.get("items"), word)})
 
 
-def _google_results(record: Json) -> Any:
-    return record.get("results") or peek(record, "response", "results")
+def _google_results(record: Json) -> list[Json]:
+    results = record.get("results") or peek(record, "response", "results")
+    if not isinstance(results, dict):
+        return _objects(results)
+    # A batch has each recording's results under its address.
+    return [
+        result | {_RECORDING: regex.sub(r"^\w+://[^/]*/|\.\w+$", "", address)}
+        for address, batch in results.items()
+        for result in _objects(
+            peek(first_key(batch, "inlineResult", "inline_result") or batch, "transcript", "results")
+        )
+    ]
 
 
 def _google(record: Json) -> Any:
     def word(item: Json) -> Json:
         # A start of 0 is left out. Japanese words come as "spelling|reading".
-        text = item.get("word")
-        return item | {
-            "start": _first(item, _START, 0),
-            "word": text.partition("|")[0] if isinstance(text, str) else text,
-        }
+        start, text = _first(item, _START, 0 if _first(item, _END) else None), item.get("word")
+        return item | {"start": start, "word": text.partition("|")[0] if isinstance(text, str) else text}
+
+    def source(segment: Json) -> list[Any]:
+        return [segment.get(_RECORDING), _first(segment, _CHANNEL)]
 
     kept: list[Json] = []
-    for result in _objects(_google_results(record)):
+    for result in _google_results(record):
         best = peek(result, "alternatives", 0)
         segment = result | {"words": _each(peek(best, "words") or None, word)}
-        if not (segment["words"] or peek(best, "transcript")):
-            continue
         # With diarization, a result repeats every word since the start, this time with its speaker.
         if first := _objects(segment["words"])[:1]:
-            segment["opening"] = [first[0]["word"], first[0]["start"], _first(segment, _CHANNEL)]
+            segment["opening"] = [first[0]["word"], first[0]["start"], source(segment)]
             if _first(first[0], _SPEAKER) and any(old.get("opening") == segment["opening"] for old in kept):
-                kept = [old for old in kept if _first(old, _CHANNEL) != _first(segment, _CHANNEL)]
-        kept.append(segment)
+                kept = [old for old in kept if source(old) != source(segment)]
+        if segment["words"] or peek(best, "transcript"):
+            kept.append(segment)
     return kept
+
+
+def _rev(record: Json) -> Any:
+    def turn(monologue: Json) -> Json:
+        words, opening = list[Json](), ""
+        for span in _objects(spans := first_key(monologue, "spans", "elements")):
+            text = str(span.get("value") or "")
+            if not is_word(text):
+                # Punctuation belongs to the word that no space parts it from.
+                closing, *later = regex.split(r"\s", opening + text)
+                if words:
+                    words[-1]["text"] += closing
+                opening = f" {later[-1]}" if later else "" if words else closing
+                continue
+            # What an editor typed over the recogniser's words has no times of its own.
+            parts = (opening + text).split()
+            words += [(span if len(parts) == 1 else {}) | {"text": part} for part in parts]
+            opening = ""
+        return monologue | {"words": words if isinstance(spans, list) else spans}
+
+    return _each(record.get("monologues"), turn)
+
+
+def _moshi(record: Json) -> Any:
+    """Kyutai's moshi-finetune: `alignments` of [word, [start, end], speaker]."""
+
+    def word(entry: Any) -> Any:
+        match entry:
+            case [text, [start, end], *rest]:
+                return {"text": text, "start": start, "end": end, "speaker": peek(rest, 0)}
+        return [entry]  # to be reported
+
+    entries = record.get("alignments")
+    return [{"words": list(map(word, entries)) if isinstance(entries, list) else entries}]
 
 
 def _whisper_cpp(record: Json) -> Any:
@@ -198,20 +277,19 @@ def _is_whisper(record: Json) -> bool:
 
 
 SERVICES = {
+    "moshi": Service(lambda record: "alignments" in record, _moshi),
+    "rev": Service(lambda record: "monologues" in record, _rev),
     "assemblyai": Service(
         lambda record: {"words", "audio_url", "language_code"} <= record.keys(),
         lambda record: [record],
-        "a job that completes",
-        "ms",
+        unit="ms",
     ),
-    "deepgram": Service(lambda record: peek(record, "results", "channels"), _deepgram, "its default options"),
+    "deepgram": Service(lambda record: peek(record, "results", "channels"), _deepgram),
     "amazon": Service(
-        lambda record: first_key(record.get("results"), "items", "channel_labels") is not None,
-        _amazon,
-        "its default options",
+        lambda record: first_key(record.get("results"), "items", "channel_labels") is not None, _amazon
     ),
     "google": Service(
-        lambda record: any("alternatives" in result for result in _objects(_google_results(record))),
+        lambda record: any("alternatives" in result for result in _google_results(record)),
         _google,
         "enableWordTimeOffsets",
     ),
@@ -230,58 +308,6 @@ SERVICES = {
 }
 
 
-def is_rev(file: InputFile) -> bool:
-    return "monologues" in first_record(file)
-
-
-def read_rev(file: InputFile) -> Iterator[Stream]:
-    """Rev transcripts: `monologues` of `spans` or `elements`."""
-    words = Collector(file)
-    for line, record in records(file):
-        for turn in objects(record.get("monologues"), "monologues", file, line):
-            for span in objects(first_key(turn, "spans", "elements"), "spans", file, line):
-                text, start = span.get("value"), span.get("ts")
-                if isinstance(text, str) and (start is None or len(text.split()) > 1):
-                    # Spaces, punctuation, and what an editor typed over the recogniser's words.
-                    file.tally.drop("words_without_times", sum(map(is_word, text.split())))
-                    continue
-                end = first_key(span, "endTs", "end_ts")
-                words.add(
-                    text,
-                    start,
-                    end,
-                    speaker=turn.get("speaker"),
-                    recording=file.recording_at(line),
-                    line=line,
-                )
-    yield from words.streams()
-
-
-def is_moshi(file: InputFile) -> bool:
-    return "alignments" in first_record(file)
-
-
-def read_moshi(file: InputFile) -> Iterator[Stream]:
-    """Kyutai's moshi-finetune: `alignments` of [word, [start, end], speaker]."""
-    words = Collector(file)
-    for line, record in records(file):
-        entries = record.get("alignments")
-        for entry in entries if isinstance(entries, list) else [entries]:
-            if isinstance(times := peek(entry, 1), list) and len(times) == 2:
-                words.add(
-                    peek(entry, 0),
-                    *times,
-                    speaker=peek(entry, 2),
-                    recording=file.recording_at(line),
-                    line=line,
-                )
-            else:
-                file.skip(
-                    f"{shown(entry)} is not an alignment", 'Write ["word", [start, end], "speaker"].', line
-                )
-    yield from words.streams()
-
-
 def is_mfa(file: InputFile) -> bool:
     return isinstance(first_record(file).get("tiers"), dict)
 
@@ -293,14 +319,12 @@ def read_mfa(file: InputFile) -> Iterator[Stream]:
         return
     words = Collector(file)
     for line, record in records(file):
-        tiers = record.get("tiers")
+        tiers, recording = record.get("tiers"), file.recording_at(line)
         for name, tier in tiers.items() if isinstance(tiers, dict) else [("", None)]:
             entries = peek(tier, "entries")
             for entry in entries if isinstance(entries, list) else [None]:
                 if isinstance(entry, list) and len(entry) == 3:
-                    words.add(
-                        entry[2], *entry[:2], tier=Tier(name), recording=file.recording_at(line), line=line
-                    )
+                    words.add(entry[2], *entry[:2], tier=Tier(name), recording=recording, line=line)
                 else:
                     mend = 'Give "tiers" whose "entries" are [start, end, label].'
                     file.skip(f"The tier {name[:60]!r} is not a list of intervals", mend, line)
@@ -382,44 +406,73 @@ def read_json(file: InputFile) -> Iterator[Stream]:
 
 
 def is_lhotse(file: InputFile) -> bool:
-    record = first_record(file)
-    return "supervisions" in record or (
-        {"recording_id", "start", "duration"} <= record.keys() - {"word"} and "word" not in record
-    )
+    keys = first_record(file).keys()
+    is_supervision = {"recording_id", "start", "duration"} <= keys and "word" not in keys
+    return is_supervision or "supervisions" in keys or {"id", "tracks"} <= keys
 
 
-def read_alignments(file: InputFile) -> Iterator[Stream]:
-    words, aligned = Collector(file), False
+def _supervisions(record: Json, file: InputFile, line: int | None, depth: int = 0) -> Iterator[Json]:
+    """Those of a cut or of a mix. A mix has a clock of its own: `shift` leads to it, within `span`."""
+    if "tracks" not in record or depth > size_limits.NESTING:
+        yield from objects(record.get("supervisions", [record]), "supervisions", file, line)
+        return
+    for track in objects(record["tracks"], "tracks", file, line):
+        cut, offset = track.get("cut"), track.get("offset", 0)
+        start, duration = peek(cut, "start") or 0, peek(cut, "duration") or math.inf
+        if not isinstance(cut, dict) or not {type(offset), type(start), type(duration)} <= {int, float}:
+            file.skip("A track has no cut, or no times", "Write the manifest again with lhotse.", line)
+        elif not track.get("mute"):
+            for each in _supervisions({"supervisions": []} | cut, file, line, depth + 1):
+                yield (
+                    {"span": (start, start + duration)}
+                    | each
+                    | {
+                        "shift": each.get("shift", 0) + offset - start,
+                        "recording_id": record.get("id"),
+                        "speaker": each.get("speaker") or cut.get("id"),
+                        "channel": None,
+                    }
+                )
+
+
+def read_lhotse(file: InputFile) -> Iterator[Stream]:
+    """Supervisions, alone or inside cuts, with a word alignment on the recording's clock."""
+    words, seen, aligned = Collector(file), set[int](), False
     for line, record in records(file):
-        for supervision in objects(record.get("supervisions", [record]), "supervisions", file, line):
+        for supervision in _supervisions(record, file, line):
             items = first_key(supervision.get("alignment"), "word", "words")
             if not isinstance(items, list):
                 file.tally.drop("segments_without_word_times")
                 continue
-            aligned = True
-            # A list of several channels says that the speaker is heard on them all.
-            heard_on = supervision.get("channel")
-            index = heard_on[0] if isinstance(heard_on, list) and len(heard_on) == 1 else heard_on
+            aligned, channel = True, lhotse_channel(supervision)
+            labels = {key: supervision.get(key) for key in ("speaker", "language")}
+            labels |= {
+                "recording": supervision.get("recording_id"),
+                "channel": None if channel is None else channel + 1,
+            }
             for item in items:
                 keys = ("symbol", "start", "duration") if isinstance(item, dict) else (0, 1, 2)
                 text, start, duration = (peek(item, key) for key in keys)
                 if text is None:
-                    file.skip(
-                        f"{shown(item)} is not an alignment item", "Write [symbol, start, duration].", line
-                    )
+                    file.skip(f"{shown(item)} is no aligned word", "Write [symbol, start, duration].", line)
                     continue
-                words.add(
-                    text,
-                    start,
-                    duration=duration,
-                    line=line,
-                    recording=supervision.get("recording_id"),
-                    speaker=supervision.get("speaker"),
-                    channel=index + 1 if type(index) is int and index >= 0 else None,
-                    language=supervision.get("language"),
-                )
+                if "tracks" in record and type(start) in (int, float) and "span" in supervision:
+                    if not supervision["span"][0] <= start < supervision["span"][1]:
+                        continue
+                    start = round(start + supervision["shift"], 6)
+                # Each cut that a supervision reaches into has all of its words.
+                if supervision is not record:
+                    if (mark := hash(str((labels, text, start)))) in seen:
+                        continue
+                    seen.add(mark)
+                words.add(text, start, duration=duration, line=line, **labels)
     if not aligned:
-        raise file.fault(
-            'No supervision has a "word" alignment', "Align the corpus first (duplex-vocab align)."
-        )
+        raise file.fault('No supervision has a "word" alignment', "Get one from `duplex-vocab align`.")
     yield from words.streams()
+
+
+def lhotse_channel(supervision: Json) -> int | None:
+    """A list of several channels says that the speaker is heard on them all."""
+    channel = supervision.get("channel")
+    channel = channel[0] if isinstance(channel, list) and len(channel) == 1 else channel
+    return channel if type(channel) is int and channel >= 0 else None

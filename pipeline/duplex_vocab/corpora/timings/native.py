@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import UNKNOWN_LANGUAGE, Stream, Word
 from duplex_vocab.core.store import atomic_file
+from duplex_vocab.corpora.cleaning import without
 from duplex_vocab.corpora.inputs import InputFile, column_names, open_parquet, peek, shown
+from duplex_vocab.corpora.timings.collector import first_channel, names_language
 from duplex_vocab.corpora.timings.fragments import joined
-from duplex_vocab.text.languages import find_language, resolve_language
+from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import is_word
 
 _VERSION_KEY = b"duplex_vocab.timings"
@@ -45,17 +47,32 @@ def recognises(file: InputFile) -> bool:
 
 
 def read(file: InputFile) -> Iterator[Stream]:
-    for stream in joined(_streams(file), file):
+    file.charset = None  # our own format is UTF-8, whatever the files beside it are in
+    for stream in joined(_with_channels_from_one(_streams(file), file), file):
         if pattern := file.options.remove:
-            left = [
-                (text if text in file.options.reserve else regex.sub(pattern, "", text), start, end)
-                for text, start, end in stream.words
+            cleaned = [
+                (without(regex.compile(pattern), text, "", file.options.reserve), *times)
+                for text, *times in stream.words
             ]
             stream.words = [
-                new for new, old in zip(left, stream.words, strict=True) if new == old or is_word(new[0])
+                (text, start, end) for (text, found), start, end in cleaned if not found or is_word(text)
             ]
-            file.tally.drop("tags", len(left) - len(stream.words))
+            file.tally.drop("tags", len(cleaned) - len(stream.words))
         yield stream
+
+
+def _with_channels_from_one(streams: Iterator[Stream], file: InputFile) -> Iterator[Stream]:
+    for recording, group in groupby(
+        streams, lambda each: type(each.extra.get("channel")) is int and each.recording
+    ):
+        if not recording:
+            yield from group
+            continue
+        held = list(group)
+        shift = 1 - first_channel({(recording, stream.extra["channel"]) for stream in held}, file)
+        for stream in held:
+            stream.extra["channel"] += shift
+            yield stream
 
 
 def _streams(file: InputFile) -> Iterator[Stream]:
@@ -85,7 +102,10 @@ def _stream(record: Any, file: InputFile, line: int | None) -> Stream:
             raise file.fault(f'"{key}" is {shown(value)}', "Make it a number, or leave it out.", line)
         labels[key] = value
     labels["recording"] = labels["recording"] or file.recording
-    labels["language"] = own_language(labels["language"], file, line)
+    if (code := labels["language"]) in (None, "", UNKNOWN_LANGUAGE) or names_language(code, file.language):
+        labels["language"] = file.language
+    else:
+        labels["language"] = resolve_language(code, file.path, line).code
     extra = {key: value for key, value in record.items() if key not in _KEYS}
     if extra and _is_too_deep(extra):
         problem = f"The record's further keys are nested over {size_limits.NESTING} levels deep"
@@ -96,16 +116,6 @@ def _stream(record: Any, file: InputFile, line: int | None) -> Stream:
 def _is_too_deep(value: Any, room: int = size_limits.NESTING) -> bool:
     inner = value.values() if isinstance(value, dict) else value
     return not room or any(_is_too_deep(item, room - 1) for item in inner if isinstance(item, dict | list))
-
-
-def own_language(code: str | None, file: InputFile, line: int | None) -> str:
-    """The canonical code of a record that says `code`."""
-    if not code or code == UNKNOWN_LANGUAGE:
-        return file.language
-    # A bare code such as Whisper's `zh` leaves the script to the user.
-    if file.language.partition("-")[0] == code:
-        return file.language
-    return (find_language(code) or resolve_language(code, file.path, line)).code
 
 
 def _words(entries: list[Any], file: InputFile, line: int | None) -> list[Word]:
@@ -123,7 +133,7 @@ def _words(entries: list[Any], file: InputFile, line: int | None) -> list[Word]:
         pass
     said = [(number, entry) for number, entry in enumerate(entries, 1) if not _is_placeholder(entry)]
     file.tally.drop("tags", len(entries) - len(said))
-    return [checked_word(entry, number, file, line) for number, entry in said]
+    return [_checked_word(entry, number, file, line) for number, entry in said]
 
 
 def _is_placeholder(entry: Any) -> bool:
@@ -134,7 +144,7 @@ def _is_placeholder(entry: Any) -> bool:
     return False
 
 
-def checked_word(entry: Any, number: int, file: InputFile, line: int | None) -> Word:
+def _checked_word(entry: Any, number: int, file: InputFile, line: int | None) -> Word:
     """The plain form of the check in `_words`, which also says what is wrong."""
     if not isinstance(entry, list | tuple) or len(entry) != 3 or not isinstance(entry[0], str):
         raise file.fault(f"Word {number} is {shown(entry)}", 'Write it as ["word", start, end].', line)
@@ -154,8 +164,8 @@ def _parquet_records(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
 
     with open_parquet(file) as opened:
         schema = opened.schema_arrow
-        version = (schema.metadata or {}).get(_VERSION_KEY, b"1")
-        stored.TIMINGS.check_version(version.decode(errors="replace"), file.path)
+        metadata = schema.metadata or {}
+        stored.TIMINGS.check_version(metadata.get(_VERSION_KEY, b"1").decode(errors="replace"), file.path)
         kind = schema.field("words").type if "words" in schema.names else None
         fields = getattr(kind, "value_type", None)
         names = [field.name for field in fields] if fields and pyarrow.types.is_struct(fields) else []
@@ -170,12 +180,8 @@ def _parquet_records(file: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
             records = batch.drop_columns("words").to_pylist() or [{} for _ in range(len(batch))]
             for record, length in zip(records, column.value_lengths().to_pylist(), strict=True):
                 number += 1
-                extra = orjson.loads(record.pop("extra") or "{}") if _has_extra(schema, record) else {}
+                extra = orjson.loads(record.pop("extra", None) or "{}") if _VERSION_KEY in metadata else {}
                 yield number, extra | record | {"words": list(islice(words, length or 0))}
-
-
-def _has_extra(schema: Any, record: dict[str, Any]) -> bool:
-    return "extra" in record and _VERSION_KEY in (schema.metadata or {})
 
 
 def _record(stream: Stream) -> dict[str, Any]:
@@ -208,12 +214,8 @@ def write_parquet(path: Path, streams: Iterable[Stream]) -> None:
     ):
         group, size = [], 0
         for stream in streams:
-            extra = (
-                orjson.dumps(stream.extra, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-                if stream.extra
-                else None
-            )
-            group.append(_record(stream) | {"words": stream.words, "extra": extra})
+            extra = orjson.dumps(stream.extra, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+            group.append(_record(stream) | {"words": stream.words, "extra": extra if stream.extra else None})
             size += len(stream.words) + 1
             if size >= _WORDS_PER_ROW_GROUP:
                 file.write_table(pa.Table.from_pylist(group, schema))
