@@ -143,7 +143,7 @@ def script_signs(text: str, language: Language) -> Iterator[str]:
     """The check for a wrong script, on a sample of text or of timed words: "script" or "two Chinese"."""
     own, english, strange = _letter_weights(text, language.unicode_scripts)
     needed = _NEVER_WITHOUT.get(language.script)
-    is_only_han = needed and own >= 90 and _letter_weights(text, needed)[0] < own / 5
+    is_only_han = needed and own >= 150 and _letter_weights(text, needed)[0] < own / 4
     if is_only_han or (own + english + strange >= 10 and (strange > own / 2 or english > 9 * own)):
         yield "script"
     elif sets := _CHINESE_SETS.get(language.script):

@@ -1,6 +1,7 @@
 """Downloads that resume, wait when told to, and appear only when whole."""
 
 import os
+import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from filelock import FileLock
 from requests.adapters import HTTPAdapter
 from tqdm import tqdm
 from urllib3 import BaseHTTPResponse, Retry
+from urllib3.exceptions import HTTPError
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
@@ -91,7 +93,7 @@ def _until_whole(url: str, attempt: Callable[[], None], progress: Callable[[], i
     while failures < ATTEMPTS:
         try:
             return attempt()
-        except (_CutShort, requests.RequestException):
+        except (_CutShort, requests.RequestException, HTTPError):
             failures, furthest = (0, progress()) if progress() > furthest else (failures + 1, furthest)
     raise Unavailable(f"The download broke off {failures} times", _MEND, url)
 
@@ -197,3 +199,37 @@ def download_lines(url: str, target: Path, lines: int, headers: dict[str, str] |
     with _lock(target):
         if not target.exists():
             _until_whole(url, attempt)
+
+
+def first_members(archive: tarfile.TarFile, max_bytes: int | None) -> Iterator[tarfile.TarInfo]:
+    """A tarball's members, up to the one with which they reach this size."""
+    size = 0
+    for member in archive:
+        yield member
+        size += member.size
+        if max_bytes and size >= max_bytes:
+            return
+
+
+def download_members(url: str, target: Path, max_bytes: int, headers: dict[str, str] | None = None) -> None:
+    """Keep the first files of a tarball, unpacked, and stop the download there."""
+
+    def attempt() -> None:
+        with (
+            _get(url, headers or {}) as response,
+            tarfile.open(fileobj=response.raw, mode="r|*") as archive,
+            atomic_file(target) as partial,
+            tarfile.open(partial, "w") as kept,
+        ):
+            for member in first_members(archive, max_bytes):
+                if member.size > size_limits.ARCHIVE_MEMBER_BYTES:
+                    raise tarfile.TarError(f"a file is over {size_limits.ARCHIVE_MEMBER_BYTES:,} bytes")
+                if member.isfile():
+                    kept.addfile(member, archive.extractfile(member))
+
+    try:
+        with _lock(target):
+            if not target.exists():
+                _until_whole(url, attempt)
+    except tarfile.TarError as error:
+        raise InputError(f"The tarball cannot be read ({error})", "Check the address.", url) from None

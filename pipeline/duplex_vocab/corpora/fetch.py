@@ -30,7 +30,14 @@ from duplex_vocab.core.store import (
 )
 from duplex_vocab.corpora import fetch as hub
 from duplex_vocab.corpora import fetch as wheels
-from duplex_vocab.corpora.download import Unavailable, download, download_lines, refusal, wrong_checksum
+from duplex_vocab.corpora.download import (
+    Unavailable,
+    download,
+    download_lines,
+    download_members,
+    refusal,
+    wrong_checksum,
+)
 from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, is_inside
 
 # The Hugging Face hub, and the local mirror that stands before it.
@@ -82,13 +89,13 @@ def download_file(origin: Origin, path: str) -> Path:
         return Path(hf_hub_download(filename=path, cache_dir=_corpus_cache(), **_repository(origin)))
 
 
-def download_first_lines(origin: Origin, path: str, target: Path, lines: int) -> None:
-    """The hub's client cannot stop early."""
+def direct_request(origin: Origin, path: str) -> tuple[str, dict[str, str]]:
+    """A file's address and the headers to ask with, since the hub's client cannot stop early."""
     from huggingface_hub import constants, hf_hub_url, utils
 
     if constants.HF_HUB_OFFLINE:
         raise Unavailable("It is not cached, and HF_HUB_OFFLINE is set", "Unset it.", origin.huggingface)
-    download_lines(hf_hub_url(filename=path, **_repository(origin)), target, lines, utils.build_hf_headers())
+    return hf_hub_url(filename=path, **_repository(origin)), utils.build_hf_headers()
 
 
 def list_folder(origin: Origin, folder: str, online: bool) -> list[dict[str, Any]] | None:
@@ -255,6 +262,8 @@ def plan(source: Source) -> list[Planned]:
     for entry in _entries(source, online=False):
         path, state = _locate(source, entry)
         size = path.stat().st_size if state in ("local", "mirror", "cached") else entry.size
+        if state == "download" and (most := _bytes_to_keep(source, entry)):
+            size = min(size or most, most) * ((entry.is_pattern and entry.take) or 1)
         planned.append(Planned(entry.path, size, state))
     return planned
 
@@ -322,7 +331,9 @@ def _look_up(source: Source, entry: FileEntry, online: bool) -> list[FileEntry] 
     listing = hub.list_folder(origin, folder.rstrip("/"), online)
     if listing is None:
         return None
-    by_path = {found["path"]: found for found in listing}
+    # The hub's checksum is of no use for the start of a tarball.
+    unpinned: dict[str, Any] = {"sha256": None} if _bytes_to_keep(source, entry) else {}
+    by_path = {found["path"]: found | unpinned for found in listing}
     return [FileEntry.model_construct(**by_path[name]) for name in _matching(entry, by_path)]
 
 
@@ -333,6 +344,11 @@ def _lines_to_keep(source: Source, entry: FileEntry) -> int | None:
     return source.options.max_lines if partial and plain else None
 
 
+def _bytes_to_keep(source: Source, entry: FileEntry) -> int | None:
+    is_tarball = entry.path.endswith((".tar", ".tar.gz"))
+    return source.options.max_bytes if is_tarball and not source.origin.wheel and not entry.sha256 else None
+
+
 def _locate(source: Source, entry: FileEntry) -> tuple[Path, State]:
     home = _home(source)
     if home and source.origin.folder is not None:
@@ -340,7 +356,8 @@ def _locate(source: Source, entry: FileEntry) -> tuple[Path, State]:
     if home and (home / entry.path).is_file():
         return home / entry.path, "mirror"
     identity = [source.origin.model_dump(exclude_defaults=True), entry.path, entry.sha256]
-    folder = cache_root() / "downloads" / digest([*identity, _lines_to_keep(source, entry)])[:24]
+    part = _lines_to_keep(source, entry) or _bytes_to_keep(source, entry)
+    folder = cache_root() / "downloads" / digest([*identity, part])[:24]
     path = folder / PurePosixPath(entry.path).name
     if source.origin.huggingface:
         path = hub.cached_file(source.origin, entry.path) or path
@@ -354,15 +371,16 @@ def _url(origin: Origin, path: str) -> str:
 
 
 def _download(source: Source, entry: FileEntry, path: Path) -> Path:
-    origin, lines = source.origin, _lines_to_keep(source, entry)
+    origin, lines, size = source.origin, _lines_to_keep(source, entry), _bytes_to_keep(source, entry)
     if origin.wheel:
         wheels.extract(wheels.fetch_wheel(origin.wheel, origin.sha256), entry.path, path)
-    elif origin.huggingface and lines:
-        hub.download_first_lines(origin, entry.path, path, lines)
+    elif part := lines or size:
+        url, headers = (
+            hub.direct_request(origin, entry.path) if origin.huggingface else (_url(origin, entry.path), {})
+        )
+        (download_lines if lines else download_members)(url, path, part, headers)
     elif origin.huggingface:
         return hub.download_file(origin, entry.path)
-    elif lines:
-        download_lines(_url(origin, entry.path), path, lines)
     else:
         download(_url(origin, entry.path), path, entry.sha256)
     return path

@@ -34,6 +34,7 @@ class ReadOptions(BaseModel):
     as_written: bool = Field(default=False, description="Join no pieces of words; drop no copies or loops.")
     recording: Literal["file", "folder"] = Field(default="file", description="What names a recording.")
     max_lines: PositiveInt | None = Field(default=None, description="Read only this many lines of text.")
+    max_bytes: PositiveInt | None = Field(default=None, description="Read only so much of each tarball.")
     remove: str | None = Field(default=None, description="A regular expression for the corpus's annotations.")
     reserve: tuple[str, ...] = Field(default=(), description="A tag such as [laughter] to keep as one token.")
     channel: Channel | None = Field(default=None, description="For speech: the channel to hear, each or mix.")

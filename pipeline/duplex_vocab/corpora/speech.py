@@ -16,6 +16,7 @@ from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
 from duplex_vocab.core.records import Recording, Samples, Segment
 from duplex_vocab.corpora import recordings, supervisions
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
+from duplex_vocab.corpora.download import first_members
 from duplex_vocab.corpora.inputs import (
     Format,
     InputFile,
@@ -173,7 +174,7 @@ def _transcribed_members(
     """
     try:
         with open_bytes(file.path) as content, tarfile.open(fileobj=content, mode="r|") as archive:
-            for member in archive:
+            for member in first_members(archive, file.options.max_bytes):
                 name = PurePosixPath(member.name)
                 if not member.isfile() or name.name.startswith("._"):
                     continue
@@ -192,7 +193,8 @@ def _transcribed_members(
         fault = error if isinstance(error, InputError) else damaged(file.path, error)
         file.reading.skip(fault, "clips", max(1, len(transcripts)))
     else:
-        file.tally.drop("recordings_without_audio", len(transcripts))
+        reason = "recordings_beyond_max_bytes" if file.options.max_bytes else "recordings_without_audio"
+        file.tally.drop(reason, len(transcripts))
 
 
 def _yodas2_shard(name: str) -> str:

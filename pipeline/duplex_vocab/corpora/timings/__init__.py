@@ -8,6 +8,7 @@ from duplex_vocab.corpora.timings import json_formats, line_formats, native
 FORMATS = {
     "native": Format(native.recognises, native.read),
     "lhotse": Format(json_formats.is_lhotse, json_formats.read_lhotse),
+    "polyplex": Format(json_formats.is_polyplex, json_formats.read_polyplex),
     "mfa": Format(json_formats.is_mfa, json_formats.read_mfa),
     **{name: Format(service.recognises, service.read) for name, service in json_formats.SERVICES.items()},
     "json": Format(json_formats.is_json, json_formats.read_json),

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,8 @@ from duplex_vocab.corpora.tiers import Tier, tiers_of_column
 from duplex_vocab.corpora.timings.collector import Collector
 from duplex_vocab.corpora.timings.fragments import BEGINS, CONTINUES, marked_by
 from duplex_vocab.corpora.timings.line_formats import NAMES, read_table
-from duplex_vocab.text.words import is_word
+from duplex_vocab.text.languages import find_language
+from duplex_vocab.text.words import is_word, nfc
 
 Json = dict[str, Any]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
@@ -34,6 +36,13 @@ _RECORDING = "own recording"
 _MOST_UNTIMED, _SPOKEN_S = 3, (0.04, 3)
 
 _LISTS = ("words", "word_segments", "chunks", "result")
+
+# The limit that PolyPlex set on its own losses.
+_POLYPLEX_LOSS_LIMIT = 1.61
+_LATE_ONSETS = (
+    "PolyPlex's onsets are one Whisper token late, so a word of one token has the next word's time. "
+    "They repeat its measurement; for training files, align the speech with `duplex-vocab align`."
+)
 
 
 @dataclass(frozen=True)
@@ -329,6 +338,61 @@ def read_mfa(file: InputFile) -> Iterator[Stream]:
                     mend = 'Give "tiers" whose "entries" are [start, end, label].'
                     file.skip(f"The tier {name[:60]!r} is not a list of intervals", mend, line)
     yield from words.streams()
+
+
+def is_polyplex(file: InputFile) -> bool:
+    return any(peek(pieces, 0, "starts") is not None for pieces in first_record(file).values())
+
+
+def read_polyplex(file: InputFile) -> Iterator[Stream]:
+    """PolyPlex's timings: the pieces of each source, such as YODAS2's `ko000`. `tier` chooses sources."""
+    file.reading.used.add("tier")
+    file.tally.warn(_LATE_ONSETS)
+    for line, sources in records(file):
+        patterns = file.options.tiers or ["*"]
+        chosen = [name for name in sources if any(fnmatchcase(name, pattern) for pattern in patterns)]
+        if not chosen:
+            raise file.fault(f"No source is named {patterns[0]!r}", f"Choose among: {', '.join(sources)}.")
+        for name in chosen:
+            pieces = list(objects(sources[name], name, file, line))
+            code = regex.split(r"[\d_]", name)[0]
+            language = find_language({"ksponspeech": "ko", "no": "nb"}.get(code, code))
+            if language is None:
+                file.skip(f"{shown(name)} names no language", "Name it as in ko000 or ko_kr.", line)
+            elif language.unspaced:  # only what stands between spaces is timed
+                file.tally.drop("pieces_timed_by_phrase", len(pieces))
+            else:
+                of_videos = regex.fullmatch(r"[a-z]+\d+", name) is not None
+                yield from _polyplex_streams(pieces, language.code, of_videos, file)
+
+
+def _polyplex_streams(
+    pieces: list[Json], language: str, of_videos: bool, file: InputFile
+) -> Iterator[Stream]:
+    words, losses = Collector(file), {}
+    for piece in pieces:
+        try:
+            name = nfc(piece["id"].strip())
+            losses[name] = float(piece["loss"])
+            timed = list(zip(piece["text"].split(), piece["starts"], piece["ends"], strict=True))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            mend = "Give it an id, a loss, and a start and an end for each word of its text."
+            file.skip(f"The piece {shown(piece.get('id'))} is incomplete", mend)
+            continue
+        for word in timed:
+            words.add(*word, recording=name, language=language)
+    for stream in words.streams():
+        piece_name = stream.recording
+        yield replace(
+            stream,
+            # The pieces of one video share a split.
+            recording=piece_name.rsplit("-", 1)[0] if of_videos else piece_name,
+            loss=losses.get(piece_name),
+            loss_limit=_POLYPLEX_LOSS_LIMIT,
+            model="openai/whisper-large-v3",
+            method="polyplex",
+            extra={"clip": piece_name},
+        )
 
 
 def _entries(value: Any) -> list[Any]:
