@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -6,12 +7,13 @@ from duplex_vocab import extend_vocabulary, measure_timings, read_report
 from duplex_vocab.cli import _parser
 from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.overlap import HELD_OUT_IN_TEXT
-from duplex_vocab.measure.placement import Moves
-from duplex_vocab.report.advice import next_steps
+from duplex_vocab.moshi.trainer_config import next_commands
+from duplex_vocab.report.findings import next_steps
 from duplex_vocab.report.pages import first_screen, write_report
 from duplex_vocab.report.summary import SavedReport, Summary, load_report
-from duplex_vocab.trainset.proof import Proof
-from duplex_vocab.trainset.verdicts import TrainingFacts
+from duplex_vocab.trainset.trainers import TRAINERS
+from duplex_vocab.trainset.verdicts import REASONS
+from support.recordings import checked, training
 from support.reports import csv_rows, hebrew_streams, rendered, saved_figures
 from support.toy import run, write_timings
 
@@ -29,12 +31,6 @@ def screen(summary):
 
 def missed(rate, floor):
     return {"cut_rate": rate, "floor": floor, "target": floor + 0.002, "eval_on_target": False}
-
-
-def training(**facts):
-    moves = {"shift": Moves(words=900, moved=90), "fit": Moves(words=900, moved=45, furthest_ms=160)}
-    proof = Proof("fit", 100, files=4, words=900, tokens=1200, tokens_lost_unmoved=60, moves=moves)
-    return TrainingFacts(proof=proof, recordings={"train": 4}, seconds={"train": 720}, **facts)
 
 
 @pytest.fixture(scope="module")
@@ -228,3 +224,72 @@ def test_a_word_tables_terms_reach_the_model_card(built, tmp_path, capsys, credi
     card = (tmp_path / "report/MODEL_CARD.md").read_text("utf-8")
     assert f"| word table (he) | word table | {row}" in card and "shared alike: word table (he)." in card
     assert "before you publish: the extended tokenizer." in card
+
+
+def adapted(built, facts, **figures):
+    return korean(built, "budget", {"kind": "adapt", "training": facts}, **figures)
+
+
+@pytest.mark.parametrize(
+    ("left_out", "repaired", "answer", "cause"),
+    [
+        ({}, {}, "Yes: 16.7 min of 16.7 min are kept.", None),
+        ({"copy": 300, "asked": 300}, {"split_by_turns": 400}, "Yes: 6.7 min of 16.7 min", None),
+        ({"echo": 20}, {}, "Yes: 16.3 min of 16.7 min", None),
+        ({"echo": 50, "mono": 150}, {}, "Yes, but only 13.3 min of 16.7 min", "mono"),
+        ({"too_little_left": 400, "echo": 200}, {}, "Not yet: only 6.7 min of 16.7 min", "echo"),
+        ({"echo": 20}, {"wrong_words": 500}, "Yes: 16.3 min of 16.7 min are kept, but much", "wrong_words"),
+    ],
+)
+def test_adapt_blames_the_recordings_faults_before_the_vocabulary(built, left_out, repaired, answer, cause):
+    summary = adapted(built, checked(left_out, repaired), **missed(0.1, 0.001))
+    assert f"Can I train on this? {answer}" in screen(summary)
+    assert all(REASONS[key].phrase in screen(summary) for key in left_out | repaired)
+    first, *others = next_steps(summary, "out")
+    assert (REASONS[cause].advice if cause else "growth stopped") in first.why
+    assert not any("--budget" in step.command for step in others)
+
+
+@pytest.mark.parametrize("options", [[], ["--language", "ko", "--timings", "TIMINGS", "--budget", "7"]])
+def test_the_next_adapt_keeps_the_options_of_this_one(built, options):
+    """A summary without options still lists its timings among its sources."""
+    command = next_steps(adapted(built, checked(options=options), **missed(0.1, 0.001)), "out")[0].command
+    words = shlex.split(command)
+    assert "--timings TIMINGS" in command and "--fresh-vocabulary" in words
+    assert words.count("--budget") == 1 and int(words[words.index("--budget") + 1]) > 1000
+
+
+@pytest.mark.parametrize("outgrown", [False, True])
+def test_a_kept_vocabulary_is_renumbered_only_once_it_is_outgrown(built, outgrown):
+    facts = checked(vocabulary_kept=True, vocabulary_outgrown=outgrown, checkpoint=True)
+    text = screen(adapted(built, facts, **missed(0.1, 0.001)))
+    assert "no id changed" in text and ("--fresh-vocabulary" in text) == outgrown
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_the_trainers_commands_can_be_pasted_from_the_terminal(built, trainer):
+    out = "/data/Ann's calls --new"
+    text = first_screen(adapted(built, checked(trainer=trainer), eval_on_target=True), out)
+    pasted = re.sub(r" \\\n +", " ", text)
+    assert all(each.command in pasted for each in next_commands(trainer, out))
+
+
+def test_a_language_has_one_floor_though_running_text_can_lie_under_it(built):
+    """The part that only `fit` mends is then the whole rate."""
+    summary = korean(built, cut_rate=0.0041, floor=0.0049, eval_on_target=True)
+    assert "one token a word would cut 0.49%" in screen(summary)
+    assert "floor" not in screen(summary).partition("What do I do next?")[0]
+
+
+def test_a_curve_over_a_few_tokens_is_not_drawn(built, tmp_path):
+    summary, details = saved_figures(built)
+    rates = dict.fromkeys(summary["languages"], (0.2, 0.1))
+    for span, drawn in ((40, False), (4000, True)):
+        curve = {"sizes": [summary["size"], summary["size"] + span], "mean": [0.2, 0.1], "languages": rates}
+        summary["size_curve"] = curve | {"floors": dict.fromkeys(rates, 0)}
+        for figures in summary["languages"].values():
+            figures["attempts"] = [
+                figures["attempts"][0] | {"tokens": span, "curve": [[0, 0.2], [span, 0.1]]}
+            ]
+        page = (rendered(tmp_path, summary, details) / "index.html").read_text("utf-8")
+        assert ("against tokens, and the" in page) == ("select against tokens added" in page) == drawn

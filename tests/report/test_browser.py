@@ -1,5 +1,4 @@
 import itertools
-import shutil
 import string
 
 import pytest
@@ -9,39 +8,6 @@ from support.reports import HOSTILE, rendered, saved_figures, with_text
 
 LANGUAGES = 140
 ROWS = "[data-name=verdicts] tbody tr:visible"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright to drive Chromium")
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. Any other request, any error and any refusal by its policy fails the test."""
-    contexts, faults = [], []
-
-    def opened(folder, anchor="", width=1400, **options):
-        contexts.append(
-            browser.new_context(viewport={"width": width, "height": 800}, offline=True, **options)
-        )
-        page, address = contexts[-1].new_page(), (folder / "index.html").as_uri()
-        page.set_default_timeout(120_000)
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.goto(f"{address}#{anchor}")
-        return page
-
-    yield opened
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 @pytest.fixture(scope="module")

@@ -394,9 +394,3 @@ def _unknown_rate(languages: Mapping[str, LanguageFigures], tally: Tally) -> flo
             "tokenizer's tokens stand for characters that it cannot spell, and count as fitting."
         )
     return unknown
-
-
-def assemble(*facts: Any) -> Summary:
-    from duplex_vocab.report import extension
-
-    return extension.assemble(*facts)

@@ -1,11 +1,15 @@
-"""What the figures come to: each language's loss and verdict, and the rate against the size."""
+"""What the figures come to: each language's loss and verdict, why audio went, and what to run next."""
 
+import shlex
 from bisect import bisect_right
+from collections.abc import Iterator
 from statistics import mean
 from typing import NamedTuple
 
-from duplex_vocab.report.formatting import Badge
+from duplex_vocab.moshi.trainer_config import Command, next_commands
+from duplex_vocab.report.formatting import Badge, duration, listed, rate
 from duplex_vocab.report.summary import LanguageFigures, SizeCurve, Summary
+from duplex_vocab.trainset.verdicts import REASONS, TrainingFacts
 
 GOOD, NEARLY, NOT_YET = Badge("good enough", "good"), Badge("nearly", "caution"), Badge("not yet", "danger")
 NO_VERDICT = Badge("estimate only")
@@ -15,9 +19,11 @@ MOST_KEPT = 0.9
 # A row of Moshi 7B's text embedding and of its head (4,096 each), and of the depth transformer's embedding.
 PARAMETERS_A_TOKEN = 2 * 4096 + 1024
 _DRAWN_APART = 3
-# The first tokens mend so much that nobody would stop among them, and they would flatten the rest of a curve.
-_SHARE_BEFORE_THE_CURVE = 0.1
-_LEAST_TOKENS_TO_DRAW = 100
+LEAST_TOKENS_TO_DRAW = 200
+_BUILD = "duplex-vocab build CONFIG"
+_MOST_OF_THE_GAIN = 0.9
+# These were meant, or leave out what the training set has once already.
+_HARMLESS = ("asked", "copy", "split_by_turns")
 
 
 class Loss(NamedTuple):
@@ -94,10 +100,6 @@ class MeanCurve(NamedTuple):
     rates: dict[int, float]
     floor: float
 
-    @property
-    def is_worth_drawing(self) -> bool:
-        return max(self.rates) - min(self.rates) >= _LEAST_TOKENS_TO_DRAW
-
 
 def _curve_from_growth(summary: Summary) -> SizeCurve | None:
     """Where each language stopped by itself: let each add at most so many of its tokens."""
@@ -118,21 +120,186 @@ def _curve_from_growth(summary: Summary) -> SizeCurve | None:
 
 
 def mean_curves(summary: Summary) -> list[MeanCurve]:
-    """The rate at each total size, from where sizes begin to matter."""
+    """The rate at each total size."""
     curve = summary.size_curve or _curve_from_growth(summary)
     if curve is None or len(set(curve.sizes)) < 2:
         return []
-    smallest = curve.sizes[0]
-    start = smallest + _SHARE_BEFORE_THE_CURVE * (summary.size - smallest)
-    first = min(max(bisect_right(curve.sizes, start) - 1, 0), len(curve.sizes) - 2)
     curves = []
     for timing, languages in by_timing(summary).items():
         codes = [code for code, each in summary.languages.items() if each.timing == timing]
         if set(codes) <= curve.languages.keys() & curve.floors.keys():
             rates = {
                 size: mean(curve.languages[code][index] for code in codes)
-                for index, size in enumerate(curve.sizes[first:], first)
+                for index, size in enumerate(curve.sizes)
             }
             floor = mean(curve.floors[code] for code in codes)
             curves.append(MeanCurve(timing, _group_name(languages), rates, floor))
     return curves
+
+
+class Cause(NamedTuple):
+    """A fault of the recordings. `share` is of the audio that was found."""
+
+    share: float
+    advice: str
+
+
+def share_kept(training: TrainingFacts) -> float:
+    """Of the audio that was meant to be trained on."""
+    lost = sum(seconds for key, seconds in training.seconds_left_out.items() if key not in _HARMLESS)
+    return training.seconds_kept / ((training.seconds_kept + lost) or 1)
+
+
+def causes(training: TrainingFacts) -> list[Cause]:
+    """The faults that touched the most audio first, whether it was then left out or repaired."""
+    found = []
+    for key, reason in REASONS.items():
+        seconds = training.seconds_left_out.get(key, 0) + training.seconds_repaired.get(key, 0)
+        if seconds and key not in _HARMLESS:
+            phrase = reason.phrase[0].upper() + reason.phrase[1:]
+            advice = f"{phrase} ({duration(seconds)}). {reason.advice}"
+            # What was too little to keep follows from the other faults.
+            found.append((key != "too_little_left", Cause(seconds / training.seconds_found, advice)))
+    return [cause for _, cause in sorted(found, reverse=True)]
+
+
+def grave_cause(training: TrainingFacts) -> Cause | None:
+    """The first cause, if the faults together are worth mending before any training."""
+    found = causes(training)
+    return found[0] if sum(cause.share for cause in found) > 1 - MOST_KEPT else None
+
+
+def next_steps(summary: Summary, out: str) -> list[Command]:
+    """`out` stands for the folder of the tokenizer and the report."""
+    steps = []
+    if summary.stand_in:
+        why = (
+            "A stand-in only tries the pipeline out. In a build's config, set `model` under `[base]` to "
+            "the `tokenizer_spm_32k_3.model` of your checkpoint."
+        )
+        steps.append(Command("Build again on your model's own tokenizer.", why, _BUILD))
+    if summary.training:
+        return [*steps, *_after_adapt(summary, summary.training, out)]
+    if short := by_verdict(summary).get(NOT_YET):
+        steps.append(_more_tokens(summary, short, out))
+    if "measured" in by_timing(summary):
+        return [*steps, _convert(summary, out), _graft(out)]
+    why = "`adapt` times their words, measures this vocabulary on them, and writes the training files."
+    options = ["--language", _language(summary), "--tokenizer", f"{out}/tokenizer", "--out", "DATA"]
+    return [*steps, Command("Try it on real recordings.", why, _ours("adapt", "RECORDINGS", *options))]
+
+
+def _after_adapt(summary: Summary, training: TrainingFacts, out: str) -> Iterator[Command]:
+    cause = grave_cause(training)
+    if cause:
+        yield Command("Mend the recordings, and run it again.", cause.advice, _again(summary, out))
+    if training.vocabulary_outgrown:
+        why = (
+            "The corpus has outgrown the tokenizer that this folder kept. A new one renumbers the added "
+            "tokens, so it does not fit a model that was trained on the old one."
+        )
+        yield Command("Grow a new vocabulary.", why, _again(summary, out, "--fresh-vocabulary"))
+    # Faulty recordings give few or wrong words, so a poor rate beside them says little of the vocabulary.
+    elif not cause and not training.vocabulary_kept and (short := by_verdict(summary).get(NOT_YET)):
+        yield _more_tokens(summary, short, out)
+    if not training.checkpoint:
+        yield _graft(out)
+    yield from next_commands(training.trainer, out)
+
+
+def _ours(*words: str) -> str:
+    return shlex.join(["duplex-vocab", *words])
+
+
+def _language(summary: Summary) -> str:
+    codes = [*summary.languages, *summary.skipped_languages]
+    return codes[0] if len(codes) == 1 else "L"
+
+
+def _again(summary: Summary, out: str, *change: str) -> str:
+    """The command that made this summary, with an option changed or added."""
+    if summary.kind == "build":
+        return _BUILD
+    if summary.training and summary.training.options:
+        options = list(summary.training.options)
+    else:
+        options = ["--language", _language(summary), "--tokenizer", "BASE"]
+        roles = {source.role for source in summary.sources}
+        if roles & {"timings", "word table"}:
+            options += ["--timings", "TIMINGS"]
+        if "text" in roles:
+            options += ["--text", "TEXT"]
+        options += ["--config", f"{out}/report/settings.toml"]
+    if change and change[0] in options:
+        place = options.index(change[0])
+        replaced = 1 if change[0] == "--text" else len(change)  # more text is read beside the old
+        options[place : place + replaced] = change
+    else:
+        options += change
+    if summary.kind == "extend":
+        return _ours("extend", *options, "--out", out)
+    # Without this, `adapt` would keep the folder's tokenizer, and after it, it would renumber every time.
+    options = [each for each in options if each != "--fresh-vocabulary"]
+    if change:
+        options.append("--fresh-vocabulary")
+    return _ours("adapt", "RECORDINGS", *options, "--out", out)
+
+
+def _room(summary: Summary, short: list[LanguageFigures]) -> tuple[str, int] | None:
+    """The setting to raise and its new value, if the training words hold more tokens worth adding."""
+    if (curve := summary.size_curve) and summary.size_asked:
+        own = [rates for code, rates in curve.languages.items() if summary.languages.get(code) in short]
+        totals = zip(curve.sizes, map(sum, zip(*own, strict=True)), strict=False)
+        larger = {size: total / len(own) for size, total in totals if size >= summary.size}
+        gain = next(iter(larger.values()), 0) - min(larger.values(), default=0)
+        if gain <= summary.settings.targets.margin / 2:
+            return None
+        enough = min(larger.values()) + (1 - _MOST_OF_THE_GAIN) * gain
+        return "size", next(size for size, mean in larger.items() if mean <= enough)
+    if any(each.attempts and each.attempts[0].stop in ("budget", "target") for each in short):
+        return "budget", round(2 * (summary.tiers.words + summary.tiers.subwords), -3) + 1000
+    return None
+
+
+def _more_tokens(summary: Summary, short: list[LanguageFigures], out: str) -> Command:
+    names = listed(each.name for each in short)
+    if room := _room(summary, short):
+        key, value = room
+        why = f"In {names}, growth stopped before the training words ran out of useful tokens."
+        if summary.kind == "build":
+            why += f" Set `{key} = {value}` in the config."
+        return Command("Allow more tokens.", why, _again(summary, out, f"--{key}", str(value)))
+    why = f"The words still cut in {names} are rare or unseen in training. Find text of conversation"
+    why += ", and list it in a manifest." if summary.kind == "build" else "."
+    return Command("Give it more spoken text.", why, _again(summary, out, "--text", "MORE_TEXT"))
+
+
+def _convert(summary: Summary, out: str) -> Command:
+    why = (
+        "The mode `fit` moves words by as little as it can until every token has a frame, so none is lost. "
+        "TIMINGS are your word timings; each recording gets a `.json`, to put beside its audio."
+    )
+    cut, raw = (loss_of(by_timing(summary)["measured"], each) for each in (False, True))
+    if cut and raw and not summary.raw and raw.fixable - cut.fixable > LITTLE_GAIN:
+        why += (
+            f" Of the raw rate, {rate(raw.fixable)} lies above its floor: to grow for that too, "
+            'set `objective = "raw"`.'
+        )
+    for each in summary.languages.values():
+        alone = each.encodings.get("per_word")
+        if alone and each.encoding == "running" and alone.raw_cut > 2 * each.raw_cut:
+            why += (
+                f" Kyutai's trainer encodes word by word, which takes the raw rate of {each.name} from "
+                f"{rate(each.raw_cut_rate)} to {rate(alone.raw_cut_rate)}: "
+                'for it, grow with `encoding = "per_word"`.'
+            )
+            break
+    options = ["--to", "moshi", "--tokenizer", f"{out}/tokenizer", "--mode", "fit", "--out", "DATA"]
+    return Command("Write the training files.", why, _ours("convert", "TIMINGS", *options))
+
+
+def _graft(out: str) -> Command:
+    options = ["--tokenizer", f"{out}/tokenizer", "--no-padding", "--out", f"{out}/checkpoint"]
+    command = _ours("graft", "CHECKPOINT", *options)
+    why = "Each needs a row of weights. To train PersonaPlex with Kyutai's trainer, add `--no-user-stream`."
+    return Command("Give your model the new tokens.", why, command)

@@ -141,6 +141,12 @@ class Table(NamedTuple):
             formatted(row[each.key], each.kind) for each in self.columns if each.kind in ("word", "tokens")
         ]
 
+    def lines(self) -> Iterator[str]:
+        """For a terminal."""
+        cells = [[formatted(row[each.key], each.kind) for each in self.columns] for row in self.rows]
+        right = [index for index, each in enumerate(self.columns) if each.numeric]
+        return table_lines([[each.title for each in self.columns], *cells], right)
+
     def records(self) -> Iterator[Record]:
         """The rows for a program: rates are fractions, and nothing is rounded."""
         for row in self.rows:

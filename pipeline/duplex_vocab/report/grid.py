@@ -2,19 +2,19 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wcwidth import wcswidth
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
-from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.measure.placement import EPAD, Mode, TextStream, text_stream
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.report.formatting import visible
+from duplex_vocab.report.measured import Tokenizers, named_encoders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 PAD_MARK, EPAD_MARK = "·", "^"
 _LABEL_CHARACTERS = 24
 _RED, _PLAIN = "\x1b[31m", "\x1b[0m"
-
-AnyTokenizer = Encoder | str | Path
 
 
 class Cell(NamedTuple):
@@ -147,7 +145,7 @@ def _label(name: str) -> str:
 
 def frame_grid(
     stream: Stream,
-    tokenizers: AnyTokenizer | Iterable[AnyTokenizer] | Mapping[str, AnyTokenizer],
+    tokenizers: Tokenizers,
     *,
     start: float | None = None,
     seconds: float = 4,
@@ -161,12 +159,8 @@ def frame_grid(
     """
     if not 0 < seconds < math.inf:
         raise InputError(f"Cannot show {seconds} seconds", "Give a length above 0.")
-    given = [tokenizers] if isinstance(tokenizers, AnyTokenizer) else tokenizers
-    chosen = given.values() if isinstance(given, Mapping) else given
-    encoders = [each if isinstance(each, Encoder) else load_encoder(each) for each in chosen]
-    if not encoders:
-        raise InputError("There is no tokenizer to show", "Name at least one.")
-    names = map(_visible, given) if isinstance(given, Mapping) else (_label(each.name) for each in encoders)
+    named = named_encoders(tokenizers)
+    names, encoders = map(_visible if isinstance(tokenizers, Mapping) else _label, named), named.values()
     placings = [
         text_stream(stream, each, mode=mode, encoding=encoding, frame_ms=frame_ms, trim=True)
         for each in encoders

@@ -1,7 +1,6 @@
 """The matplotlib figures of `compare` and `show`. Import it late: matplotlib loads slowly."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from matplotlib import font_manager, pyplot
 from matplotlib.axes import Axes
@@ -14,8 +13,8 @@ from wcwidth import wcswidth
 from duplex_vocab.core.tally import log
 from duplex_vocab.report.formatting import rate
 from duplex_vocab.report.grid import Grid
+from duplex_vocab.report.measured import Result
 
-Result = dict[str, Any]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.3g}%")

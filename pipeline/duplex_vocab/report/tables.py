@@ -121,12 +121,14 @@ def language_tables(
     return {table.name: table for table in tables}
 
 
-def training_tables(training: TrainingFacts) -> dict[str, Table]:
+def training_tables(
+    training: TrainingFacts, left_out: str = "Left out", repaired: str = "Repaired"
+) -> dict[str, Table]:
     proof = training.proof
     lost = {"overwrite": proof.tokens_lost_unmoved, proof.mode: proof.tokens_lost}
     tables = [
-        _reasons("left_out", "Left out", training.seconds_left_out, training),
-        _reasons("repaired", "Repaired", training.seconds_repaired, training),
+        _reasons("left_out", left_out, training.seconds_left_out, training),
+        _reasons("repaired", repaired, training.seconds_repaired, training),
         _placing("placing", proof.tokens, lost, proof.moves),
     ]
     return {table.name: table for table in tables}
