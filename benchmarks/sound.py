@@ -1,6 +1,6 @@
 """What is decided from the sound alone, on the kit's speech: short turns, echo, channels and copies.
 
-    python -m benchmarks.sound [turns] [echo] [stereo] [copies] [--tuning]
+    python -m benchmarks.sound [sound] [turns] [echo] [stereo] [copies] [--tuning]
 
 Thresholds were chosen on the recordings of --tuning. The default scores other recordings.
 """
@@ -9,7 +9,9 @@ import argparse
 import io
 import json
 import time
+import tracemalloc
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import soundfile
@@ -126,6 +128,26 @@ def padded(voices, channel):
     return [(start / RATE, end / RATE) for start, end in voices.speech(channel)]
 
 
+def sound_calls(tuning):
+    """Calls without a fault: the real ones, and each language's sentences in turns that may overlap."""
+    draw, recordings = np.random.default_rng(0), [audio for audio, _ in calls(tuning)]
+    for folder in half(kit().glob("mirror/github/omnilingo/*/*/clips"), tuning):
+        clips = (decode_audio(path, RATE)[0] for path in sorted(folder.iterdir()))
+        for count in (2, 2, 2, 2, 2, 3, 3, 4, 4, 6, 10, 20):
+            audio, end = draw.normal(0, draw.choice([0, 1e-4, 1e-3]), (2, count * 12 * RATE)), RATE
+            for number, clip in enumerate(map(trimmed, islice(clips, count))):
+                start = max(0, end + round(draw.uniform(-1, 1) * RATE))
+                audio[number % 2, start : (end := start + len(clip))] += clip
+            recordings.append(audio[:, : end + RATE].astype(np.float32))
+    found = [
+        (not voices.channels_differ(), any(map(voices.echo, (0, 1))), any(map(voices.dead, (0, 1))))
+        for voices in map(Voices, recordings)
+    ]
+    minutes = sum(audio.shape[1] for audio in recordings) / RATE / 60
+    print("| Sound calls | Minutes | Called mono | With echo | With a dead channel |\n|--:|--:|--:|--:|--:|")
+    print(f"| {len(found)} | {minutes:.0f} | {' | '.join(map(str, np.sum(found, axis=0)))} |")
+
+
 def short_turns(tuning):
     print("| Turns under a second | Turns | Keep their sound | Found as speech |\n|---|--:|--:|--:|")
     speakers = [(samples[None], [turns]) for samples, turns in mandarin(tuning)]
@@ -147,7 +169,7 @@ def echo(tuning):
     for audio, _ in calls(tuning):
         recordings.append((audio, Voices(audio).spoken(1), turns_of(Voices(audio).spoken(0))))
     kinds = [(-200, 0, 0, 0), (-3, 0, 0, 0), (-3, 0.06, 0, 0), (-6, 0.003, 1, 1), (-12, 0.005, 1, 1)]
-    for kind in [*kinds, (-12, 0.25, 1, 0), (-20, 0.6, 0, 0), (-25, 0.005, 1, 1), (-40, 0.1, 0, 0)]:
+    for kind in [*kinds, (-12, 0.25, 1, 0), (-20, 1.5, 0, 0), (-25, 0.005, 1, 1), (-40, 0.1, 0, 0)]:
         sums, kept = np.zeros(5), []
         for audio, other, turns in recordings:
             voices = Voices(echoed(audio, *kind))
@@ -221,21 +243,33 @@ def copies(tuning):
     clips = half(kit().glob("mirror/github/omnilingo/*/*/clips/*"), tuning)
     short = [fingerprint(Voices(decode_audio(path, RATE))) for path in clips]
     print(f"Of {len(short)} different sentences, {len(find_copies(short))} are taken for copies.")
-    keys = np.concatenate([np.frombuffer(each, "<u4")[3::2] for each in short + known])
-    print(f"Of {len(keys):,} real keys, {len(keys) - len(np.unique(keys))} repeat another.")
+    # Real keys are far from evenly spread: two are equal about as often as two of 22 random bits.
+    keys = np.concatenate([np.frombuffer(each, "<u4")[5::2] for each in short])
+    print(f"Of their {len(keys):,} keys, {len(keys) - len(np.unique(keys))} repeat another.")
     draw = np.random.default_rng(0)
+    own_keys = [np.frombuffer(each, "<u4")[5::2] for each in known]
+    pool = np.concatenate([draw.integers(2**32, size=2**22, dtype=np.uint32), *own_keys])
+    copied = [fingerprint(Voices(kinds["Mixed to mono, as GSM"](audio))) for audio in originals]
     for count in (10_000, 100_000):
-        entries = draw.integers(2**32, size=(count, 129, 2), dtype=np.uint32)
-        entries[:, :, 0] = np.r_[20_000, np.arange(128) * 150]
-        many = [each.tobytes() for each in entries] + known + known
+        steps = np.arange(128, dtype=np.uint32) * 150
+        others = [
+            known[0][:8] + draw.bytes(8) + np.c_[steps, draw.choice(pool, 128, False)].tobytes()
+            for _ in range(count)
+        ]
+        tracemalloc.start()
         start = time.process_time()
-        found = find_copies(many)
-        seconds = time.process_time() - start
-        print(f"Among {count:,} random fingerprints: {len(found)} of {len(known)} copies in {seconds:.1f} s.")
+        found = find_copies(known + others + copied)
+        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        right = sum(abs(a - b) == count + len(known) for a, b in found.items())
+        print(
+            f"Among {count:,} random fingerprints: {right} of {len(known)} copies in GSM and "
+            f"{len(found) - right} wrong ones, in {seconds:.1f} s and {peak / 1e6:.0f} MB."
+        )
 
 
 if __name__ == "__main__":
-    parts = {"turns": short_turns, "echo": echo, "stereo": stereo, "copies": copies}
+    parts = {"sound": sound_calls, "turns": short_turns, "echo": echo, "stereo": stereo, "copies": copies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--tuning", action="store_true")

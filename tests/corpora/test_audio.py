@@ -55,7 +55,10 @@ def heard(content):
     return [onsets(channel) for channel in decode_audio(content, RATE)]
 
 
-@pytest.mark.parametrize(("kind", "subtype"), [("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None)])
+@pytest.mark.parametrize(
+    ("kind", "subtype"),
+    [("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None), ("WAV", "PCM_24"), ("FLAC", None)],
+)
 def test_joined_files_are_heard_one_after_the_other(kind, subtype):
     parts = [written(beep(RATE), RATE, kind, subtype) for _ in range(3)]
     # A joined MP3 keeps the encoder's padding, and so does every player.
@@ -100,9 +103,10 @@ def test_a_track_or_a_file_for_each_speaker_is_a_channel_each(tmp_path):
         assert heard(content) == [pytest.approx([1], abs=0.02), pytest.approx([2.5], abs=0.02)]
 
 
-def test_a_dubbed_track_is_not_a_second_speaker():
-    content = encoded("matroska", "libopus", [beep(48_000), beep(48_000, 0.5)], languages=["hin", "eng"])
-    assert heard(content) == [pytest.approx([1], abs=0.02)]
+@pytest.mark.parametrize(("languages", "times"), [(["hin", "eng"], [1]), (["hin", "und"], [1, 0.5])])
+def test_a_dubbed_track_is_not_a_second_speaker(languages, times):
+    content = encoded("mp4", "aac", [beep(48_000), beep(48_000, 0.5)], languages=languages)
+    assert heard(content) == [pytest.approx([time], abs=0.02) for time in times]
 
 
 @pytest.mark.parametrize(
@@ -113,10 +117,15 @@ def test_telephone_codings(kind, subtype):
     assert heard(written(beep(8000), 8000, kind, subtype)) == [pytest.approx([1], abs=0.03)]
 
 
-def test_a_wav_that_was_streamed_states_no_size():
+@pytest.mark.parametrize("stated", [0, 20_000, 2**31 - 1])
+def test_a_wav_is_heard_to_its_end_whatever_size_it_states(stated):
     content = bytearray(written(beep(RATE), RATE))
-    content[4:8], content[40:44] = b"\x24\0\0\0", bytes(4)
+    content[4:8], content[40:44] = (stated + 36).to_bytes(4, "little"), stated.to_bytes(4, "little")
     assert heard(bytes(content)) == [pytest.approx([1], abs=0.001)]
+
+
+def test_a_tag_after_a_wav_is_not_sound():
+    assert decode_audio(written(beep(RATE), RATE) + b"ID3" + b"picture" * 999, RATE).shape == (1, 2 * RATE)
 
 
 def test_what_cannot_be_heard_is_refused_with_its_cause(tmp_path):
@@ -126,6 +135,7 @@ def test_what_cannot_be_heard_is_refused_with_its_cause(tmp_path):
         "sph2pipe": f"{header}\nend_head\n".ljust(1024).encode() + b"ajkg" + bytes(999),
         "no sound track": encoded("matroska", "aac", [], video=True),
         "over 24 hours": encoded("matroska", "libopus", [beep(48_000)], clock=lambda t: t + 1e6 * (t > 1)),
+        "full scale": written(beep(RATE) * 2**15, RATE, "WAV", "FLOAT"),
         "damaged": written(np.full(99, np.nan), RATE, "WAV", "FLOAT"),
     }
     for cause, content in causes.items():

@@ -26,10 +26,13 @@ _SILENT_DB = -105
 _ACTIVE_DB, _RANGE_DB = 12, 70
 # One sound in stereo keeps its balance. With a microphone each, it swings when the turn passes.
 _SWING_DB, _ONE_SIDED_DB, _BALANCE_STEPS = 8, 20, 8
-_DELAYS = range(-1, 33)
+# Gains that differ can make a voice this much louder in the other's channel than in its own.
+_LOUDER_LEAK_DB = 9
+_DELAYS = range(-1, 64)
 # An echo rises and falls with its source: the least correlation, and the least in standard errors.
 _CORRELATION, _STANDARD_ERRORS = 0.3, 8
 _ECHO_MARGIN_DB, _DECAY_DB, _DECAY_STEPS, _DISTORTION_DB = 7, 2.5, 10, -28
+_MISSING_DB, _HEARD_SHARE = 12, 0.6
 _OWN_BANDS = 2
 
 Decibels = npt.NDArray[np.float32]
@@ -66,14 +69,15 @@ class Levels:
         self._thresholds = np.maximum(noise, self.loudest[:, None] - _RANGE_DB) + _ACTIVE_DB
         self._thresholds = np.maximum(self._thresholds, _SILENT_DB + _ACTIVE_DB).astype(np.float32)
 
-    def active(self, channel: int, steps: slice = slice(None)) -> Mask:
+    def active(self, channel: int) -> Mask:
         """(steps, bands): where the channel stands out from its noise."""
-        return self.bands[channel, steps] > self._thresholds[channel]
+        return self.bands[channel] > self._thresholds[channel]
 
     @cached_property
     def differ(self) -> bool:
         """Whether channels carry different voices. Each band has one vote, so a loud beep has few."""
-        return any(self._differs_from_first(channel) for channel in range(1, len(self.bands)))
+        balances = (self._balance(0, channel) for channel in range(1, len(self.bands)))
+        return any(high - low > _SWING_DB or max(-low, high) > _ONE_SIDED_DB for low, high in balances)
 
     def own_and_echo(self, channel: int) -> tuple[Mask, Decibels]:
         """The steps that hold a sound of the channel's own; and the echo's gain, where one can be heard."""
@@ -96,16 +100,24 @@ class Levels:
         edges = np.linspace(0, self.steps, count + 1).astype(int).tolist()
         return list(map(slice, edges[:-1], edges[1:]))
 
-    def _differs_from_first(self, channel: int) -> bool:
-        active = self.active(0) | self.active(channel)
+    def _balance(self, channel: int, other: int) -> tuple[float, float]:
+        """The least and the most by which a channel is louder than another, over a syllable or so."""
+        active = self.active(channel) | self.active(other)
         window = np.ones(_BALANCE_STEPS)
         votes = np.convolve(active.sum(axis=1), window)
-        sums = np.convolve((self.bands[0] - self.bands[channel]).sum(axis=1, where=active), window)
+        sums = np.convolve((self.bands[channel] - self.bands[other]).sum(axis=1, where=active), window)
         counted = votes >= 4 * _BALANCE_STEPS
-        if not counted.any():
-            return bool(np.ptp(self.loudest) > _ONE_SIDED_DB)
-        low, high = np.percentile(sums[counted] / votes[counted], [3, 97])
-        return bool(high - low > _SWING_DB or max(-low, high) > _ONE_SIDED_DB)
+        balances = (
+            sums[counted] / votes[counted] if counted.any() else self.loudest[channel] - self.loudest[other]
+        )
+        low, high = np.percentile(balances, [3, 97])
+        return low, high
+
+    def _dividing_balance(self, channel: int, source: int) -> float:
+        """A balance between the two voices': what the channel has louder than this is its own."""
+        low, high = self._balance(channel, source)
+        divide = np.median([0, low + _SWING_DB / 2, high - _SWING_DB / 2])
+        return divide if high - low > _SWING_DB and max(low, -high) < _LOUDER_LEAK_DB else 0
 
     def _delayed(self, source: int, block: slice, delay: int) -> Decibels:
         return self.bands[source].take(np.arange(block.start, block.stop) - delay, axis=0, mode="clip")
@@ -121,32 +133,36 @@ class Levels:
 
     def _echo_paths(self, channel: int, source: int) -> list[tuple[slice, _EchoPath]]:
         """A block in which the source says too little to judge by takes the nearest path that was found."""
-        blocks = self._blocks()
+        blocks, divide = self._blocks(), self._dividing_balance(channel, source)
+        is_active = self.active(source).any(axis=1)
+        if not is_active.any():
+            return []
+        # By the median too, or a loud beep would make all speech seem faint.
+        floor = min(self.loudest[source] - 25, np.median(self.total[source, is_active]))
+        loud = np.where(is_active & (self.total[source] >= floor), self.total[source] + divide, -np.inf)
         found = {
-            n: path for n, block in enumerate(blocks) if (path := self._echo_path(channel, source, block))
+            n: path
+            for n, block in enumerate(blocks)
+            if (path := self._echo_path(channel, source, block, loud))
         }
         paths = []
         for number, block in enumerate(blocks if found else []):
-            leads = self.active(source, block).any(axis=1) & (
-                self.total[source, block] > self.total[channel, block]
-            )
+            leads = is_active[block] & (self.total[source, block] + divide > self.total[channel, block])
             if number in found or leads.sum() * STEP_SECONDS < 3:
                 paths.append((block, found[min(found, key=lambda other: abs(other - number))]))
         return paths
 
-    def _echo_path(self, channel: int, source: int, block: slice) -> _EchoPath | None:
+    def _echo_path(self, channel: int, source: int, block: slice, loud: Decibels) -> _EchoPath | None:
+        """`loud` is the level under which the channel may hold only the source's echo."""
         own, reach = self.bands[channel, block], slice(block.start - _DELAYS[-1], block.stop - _DELAYS[0])
-        other, other_total = self._delayed(source, reach, 0), total(self._delayed(source, reach, 0))
+        other, loud = self._delayed(source, reach, 0), loud.take(range(reach.start, reach.stop), mode="clip")
         own_changes = _changes(np.maximum(own, self._thresholds[channel] - _ACTIVE_DB / 2))
         other_changes = _changes(np.maximum(other, self._thresholds[source] - _ACTIVE_DB / 2))
-        is_loud = (other > self._thresholds[source]).any(axis=1) & (other_total > self.loudest[source] - 25)
         best, chosen = _CORRELATION, None
         for delay in _DELAYS:
             steps = slice(_DELAYS[-1] - delay, _DELAYS[-1] - delay + len(own))
             # Of two sounds at once the fainter is the echo. One that comes later may be a little louder.
-            leads = is_loud[steps] & (
-                other_total[steps] + (6 if delay > 1 else 0) > self.total[channel, block]
-            )
+            leads = loud[steps] + (6 if delay > 1 else 0) > self.total[channel, block]
             ours, theirs = own_changes[leads].ravel(), other_changes[steps][leads].ravel()
             correlation = ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-9)
             # Neighbouring bands and steps move together, so a step is worth some four measurements.
@@ -157,7 +173,10 @@ class Levels:
         delay, steps, leads = chosen
         heard, sent = own[leads], other[steps][leads]
         strongest = sent >= np.percentile(sent, 70, axis=0)
-        return _EchoPath(delay, np.ma.median(np.ma.array(heard - sent, mask=~strongest), axis=0).data)
+        gains = np.ma.median(np.ma.array(heard - sent, mask=~strongest), axis=0).data
+        # A beep on both channels is no echo of the speech between its times.
+        is_heard = total(heard) > total(sent + gains) - _MISSING_DB
+        return _EchoPath(delay, gains) if is_heard.mean() > _HEARD_SHARE else None
 
 
 def total(bands: Decibels) -> Decibels:

@@ -1,6 +1,7 @@
 """Decoding audio with FFmpeg, by the container's own clock, in memory that does not grow with length."""
 
 import io
+import re
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from duplex_vocab.core.errors import MIB, InputError, require_extra
 from duplex_vocab.core.records import Samples
 
 _SOUND_SUFFIXES = (
-    ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr"
+    ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr .weba"
 )
-_VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .mts .flv"
+_VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .mts .flv .ogv"
 AUDIO_SUFFIXES = frozenset(_SOUND_SUFFIXES.split() + _VIDEO_SUFFIXES.split())
 # FFmpeg also reads playlists, which would open other files and addresses.
 _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,au,nistsphere,asf,gsm,amr,avi,mpeg,mpegts,flv"
@@ -26,6 +27,10 @@ _LOWEST_RATE, _LONGEST_HOURS = 1000, 24
 # Some containers' timestamps waver by less than this. It is under one frame of text.
 _CLOCK_SLACK_SECONDS = 0.06
 _DAMAGED_SHARE = 0.1
+# What may follow a WAV without being sound: a tag, or a little padding.
+_TAG, _LONGEST_TAIL_BYTES = re.compile(rb"(?i)\0?(id3|tag|apetag|list)"), 1024
+# Full scale is 1. Integers that were saved as floats lie far beyond it.
+_LOUDEST_SAMPLE = 1000
 BLOCK_SAMPLES = 2**17
 _MEND = "Replace the file, or remove it."
 
@@ -79,8 +84,11 @@ class AudioSource:
     def __call__(self, rate: int) -> Audio:
         tracks = []
         for content in self.files:
-            with open_container(content, self.place) as container:
-                tracks += _decode(container, rate)
+            own: dict[int, _Track] = {}
+            for options in _parts(content):
+                with open_container(content, self.place, **options) as container:
+                    _decode(container, rate, own)
+            tracks += own.values()
         return Audio(tracks)
 
 
@@ -117,18 +125,38 @@ def resample(samples: Samples, own_rate: int, rate: int) -> Samples:
     return np.ascontiguousarray(samples, dtype=np.float32)
 
 
+def _open(content: Path | bytes, place: Path | str | None) -> BinaryIO:
+    try:
+        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+    except OSError as error:
+        raise InputError(f"The audio cannot be opened ({error.strerror})", _MEND, place) from None
+
+
+def _parts(content: Path | bytes) -> Iterator[dict[str, str]]:
+    """FFmpeg's options for each part of a file. It believes a WAV's size, though more sound may follow."""
+    with _open(content, content if isinstance(content, Path) else None) as file:
+        start, header = 0, file.read(8)
+        while header.startswith(b"RIFF"):
+            end = start + 8 + int.from_bytes(header[4:], "little")
+            file.seek(end)
+            rest = file.read(_LONGEST_TAIL_BYTES)
+            if not rest.startswith(b"RIFF"):
+                break
+            yield {"skip_initial_bytes": str(start)}
+            start, header = end, rest[:8]
+        # A recorder that was stopped, or that passed 4 GB, leaves a size that is too small.
+        goes_on = header.startswith(b"RIFF") and len(rest) == _LONGEST_TAIL_BYTES and not _TAG.match(rest)
+        yield {"skip_initial_bytes": str(start)} | ({"ignore_length": "1"} if goes_on else {})
+
+
 @contextmanager
-def open_container(content: Path | bytes, place: Path | str | None = None) -> Iterator[Any]:
+def open_container(content: Path | bytes, place: Path | str | None = None, **options: str) -> Iterator[Any]:
     """What is wrong with the file becomes an InputError. A full disk stays an OSError."""
     require_extra("align", "av", "soxr")
     import av
 
     place = content if isinstance(content, Path) else place or "audio"
-    try:
-        file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
-    except OSError as error:
-        raise InputError(f"The audio cannot be opened ({error.strerror})", _MEND, place) from None
-    options = {"format_whitelist": _CONTAINERS}
+    file, options = _open(content, place), options | {"format_whitelist": _CONTAINERS}
     try:
         with file, av.open(file, "r", options=options, metadata_errors="ignore") as container:
             yield container
@@ -145,8 +173,8 @@ def _audio_streams(container: Any) -> list[Any]:
     """Every track, except those that the file marks as in another language than its main one."""
     if not container.streams.audio:
         raise InputError("The audio is missing: the file has no sound track", _MEND)
-    language = container.streams.best("audio").language if len(container.streams.audio) > 1 else None
-    streams = [each for each in container.streams.audio if not language or each.language in (language, None)]
+    main = container.streams.best("audio").language if len(container.streams.audio) > 1 else None
+    streams = [each for each in container.streams.audio if len({main, each.language} - {None, "und"}) < 2]
     if any(stream.codec_context is None for stream in streams):
         if container.format.name == "nistsphere":
             raise InputError(
@@ -157,12 +185,14 @@ def _audio_streams(container: Any) -> list[Any]:
     return streams
 
 
-def _decode(container: Any, rate: int) -> list["_Track"]:
+def _decode(container: Any, rate: int, tracks: dict[int, "_Track"]) -> None:
     """A track's own channels; or one channel for each of several tracks, which are several speakers'."""
     import av
 
     streams, origin = _audio_streams(container), (container.start_time or 0) / av.time_base
-    tracks = {each.index: _Track(1 if len(streams) > 1 else each.channels, rate, origin) for each in streams}
+    for stream in streams:
+        if stream.index not in tracks:
+            tracks[stream.index] = _Track(1 if len(streams) > 1 else stream.channels, rate, origin)
     packets = damaged = 0
     for packet in container.demux(streams):
         packets += 1
@@ -177,7 +207,6 @@ def _decode(container: Any, rate: int) -> list["_Track"]:
         track.flush()
     if damaged > 1 + _DAMAGED_SHARE * packets or not any(track.length for track in tracks.values()):
         raise InputError("The audio is empty or damaged", _MEND)
-    return list(tracks.values())
 
 
 class _Track:
@@ -245,8 +274,8 @@ class _Track:
         frames = self._as_float.resample(self._waiting.read()) if self._waiting.samples else []
         flat = np.concatenate([np.zeros(0, np.float32), *(frame.to_ndarray()[0] for frame in frames)])
         samples = flat.reshape(-1, self._own_channels)
-        if not np.isfinite(samples).all():
-            raise InputError("The audio is empty or damaged", _MEND)
+        if not (np.abs(samples) < _LOUDEST_SAMPLE).all():
+            raise InputError("The audio is damaged: it holds samples far beyond full scale", _MEND)
         if self._own_channels != self.channels:
             samples = samples.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
         self._write(self._resampler.resample_chunk(samples, is_last) if self._resampler else samples)

@@ -4,7 +4,8 @@ A fingerprint describes the loudest moments, each by a key of 32 bits for how th
 Copies share many keys at one offset in time. Sorting all keys finds them without comparing every pair.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy.typing as npt
 from duplex_vocab.align.levels import BAND_EDGES, Decibels, Levels, total
 from duplex_vocab.align.voices import Voices
 
-# A fingerprint's first entry holds the recording's length in steps, and whether its channels differ.
-_ENTRY = np.dtype([("step", "<u4"), ("key", "<u4")])
+# A fingerprint is a header and its moments. The hash finds exact copies that are too short to have keys.
+_HEADER = np.dtype([("has_channels", "<u4"), ("steps", "<u4"), ("hash", "S8")])
+_MOMENT = np.dtype([("step", "<u4"), ("key", "<u4")])
 _MOMENTS = 128
 # In steps: the least distance between moments, and where a key looks around its moment.
 _APART, _AROUND, _SMOOTHING_STEPS = 4, np.arange(-32, 33, 2), 1.5
@@ -22,11 +24,11 @@ _APART, _AROUND, _SMOOTHING_STEPS = 4, np.arange(-32, 33, 2), 1.5
 _PEAK_DB, _DEPTH_DB, _LOWEST_HERTZ = 20, 35, 300
 _FEWEST_MATCHES, _SLACK_STEPS = 4, 2
 # Many recordings may hold one key, as of a greeting. Each is paired with only this many of the others.
-_NEIGHBOURS = 3
+_NEIGHBOURS, _COUNTED_AT_ONCE = 6, 2000
 # Copies of about one length are equally good.
 _SAME_LENGTH_STEPS = 32
 
-Entries = npt.NDArray[Any]
+Moments = npt.NDArray[Any]
 
 
 def fingerprint(voices: Voices) -> bytes:
@@ -42,8 +44,9 @@ def fingerprint(voices: Voices) -> bytes:
     # A beep's key comes again and again, and tells nothing.
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     once = np.sort(first[counts == 1])
-    moments = zip(times[once].round().astype(int), keys[once], strict=True)
-    return np.array([(voices.levels.steps, voices.channels_differ()), *moments], _ENTRY).tobytes()
+    header = voices.channels_differ(), voices.levels.steps, sha256(bands.tobytes()).digest()[:8]
+    moments = list(zip(times[once].round().astype(int), keys[once], strict=True))
+    return np.array(header, _HEADER).tobytes() + np.array(moments, _MOMENT).tobytes()
 
 
 def _smooth_bands(levels: Levels) -> Decibels:
@@ -72,45 +75,48 @@ def find_copies(fingerprints: Sequence[bytes]) -> dict[int, int]:
     """For the index of each copy, that of the one to keep: two speakers' channels, the longest, the first."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    entries = [np.frombuffer(each, _ENTRY) for each in fingerprints]
-    groups = DisjointSet()
-    for one, other in _candidates(entries):
-        if _is_copy(entries[one][1:], entries[other][1:]):
-            groups.add(one)
-            groups.add(other)
+    headers = [np.frombuffer(each, _HEADER, 1)[0].item() for each in fingerprints]
+    moments = [np.frombuffer(each, _MOMENT, offset=_HEADER.itemsize) for each in fingerprints]
+    groups = DisjointSet(range(len(headers)))
+    first_of: dict[object, int] = {}
+    for index, header in enumerate(headers):
+        groups.merge(index, first_of.setdefault(header, index))
+    for one, other in _candidates(moments):
+        if not groups.connected(one, other) and _is_copy(moments[one], moments[other]):
             groups.merge(one, other)
     originals = {}
     for group in groups.subsets():
-        has_channels, length = max(
-            (entries[index][0]["key"], int(entries[index][0]["step"])) for index in group
-        )
+        has_channels, steps, _ = max(headers[index] for index in group)
         original = min(
-            index
-            for index in group
-            if entries[index][0]["key"] == has_channels
-            and entries[index][0]["step"] > length - _SAME_LENGTH_STEPS
+            index for index in group if headers[index][:2] > (has_channels, steps - _SAME_LENGTH_STEPS)
         )
         originals |= dict.fromkeys(group - {original}, original)
     return dict(sorted(originals.items()))
 
 
-def _candidates(entries: list[Entries]) -> Iterator[tuple[int, int]]:
+def _candidates(moments: list[Moments]) -> list[tuple[int, int]]:
     """The pairs of recordings that share several keys."""
-    tagged, at = np.empty(sum(len(each) - 1 for each in entries), np.uint64), 0
-    for index, each in enumerate(entries):
-        tagged[at : at + len(each) - 1] = each["key"][1:].astype(np.uint64) << 32 | index
-        at += len(each) - 1
+    tagged, at = np.empty(sum(map(len, moments)), "<u8"), 0
+    for index, each in enumerate(moments):
+        tagged[at : at + len(each)] = each["key"].astype(np.uint64) << 32 | index
+        at += len(each)
     tagged.sort()
-    owners, keys = tagged.astype("<u8", copy=False).view("<u4").reshape(-1, 2).T
-    pairs = []
-    for distance in range(1, _NEIGHBOURS + 1):
-        alike = np.flatnonzero(keys[distance:] == keys[:-distance])
-        pairs.append(owners[alike].astype(np.int64) * len(entries) + owners[alike + distance])
-    codes, counts = np.unique(np.concatenate(pairs), return_counts=True)
-    return (divmod(code, len(entries)) for code in codes[counts >= _FEWEST_MATCHES - 1].tolist())
+    owners, keys = tagged.view("<u4").reshape(-1, 2).T
+    candidates = []
+    # Most pairs share one key by chance, so those of a few recordings at a time are counted.
+    for first in range(0, len(moments), _COUNTED_AT_ONCE):
+        own = np.flatnonzero((owners >= first) & (owners < first + _COUNTED_AT_ONCE))
+        pairs = []
+        for distance in range(1, _NEIGHBOURS + 1):
+            own = own[own + distance < len(keys)]
+            own = own[keys[own] == keys[own + distance]]
+            pairs.append(owners[own].astype(np.int64) * len(moments) + owners[own + distance])
+        codes, counts = np.unique(np.concatenate(pairs), return_counts=True)
+        candidates += [divmod(code, len(moments)) for code in codes[counts >= _FEWEST_MATCHES - 1].tolist()]
+    return candidates
 
 
-def _is_copy(one: Entries, other: Entries) -> bool:
+def _is_copy(one: Moments, other: Moments) -> bool:
     """Whether matches run through half of the shorter or more. A shared greeting or jingle does not."""
     _, ours, theirs = np.intersect1d(one["key"], other["key"], assume_unique=True, return_indices=True)
     steps, other_steps = one["step"].astype(int), other["step"].astype(int)
