@@ -197,10 +197,10 @@ def test_a_rerun_reads_and_moves_only_what_changed(tmp_path, monkeypatch, can_li
     if not can_link:
         monkeypatch.setattr(os, "link", no_links)
     out, first = tmp_path / "out", training_set(tmp_path / "first", *"abcdef")["data"]
-    publish.publish({"data": [first]}, out, link=["data"])
+    publish.publish({"data": first}, out, link=["data"])
     read, inodes = [], {path: path.stat().st_ino for path in out.glob("data/*")}
     monkeypatch.setattr(publish, "file_sha256", lambda path: read.append(path.read_text()) or "hash")
-    publish.publish({"data": [first, training_set(tmp_path / "more", "g")["data"]]}, out, link=["data"])
+    publish.publish({"data": first, "data/g.json": put(tmp_path / "g", "g of more")}, out, link=["data"])
     assert read == ["g of more"] and len(shown(out)) == 7
     assert inodes == {path: path.stat().st_ino for path in inodes}
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.vocab.tokenizer_files import escape, tokenizer_json, unescape, write_tokenizer
-from duplex_vocab.vocab.unigram import load_unigram, write_extended
+from duplex_vocab.vocab.unigram import load_unigram, warn_of_differences, write_extended
 from duplex_vocab.vocab.vocabulary import BYTE_TOKENS, CONTROL_TOKENS, SPECIAL_TOKENS, Token, Vocabulary
 from support.vocabularies import small_vocabulary
 
@@ -152,4 +153,5 @@ def test_subwords_from_add_tokens_no_longer_split_words(tmp_path, caplog):
     assert base.get_vocab().items() <= new.get_vocab().items()
     assert new.encode(text).ids == SentencePieceProcessor(str(tmp_path / "out/tokenizer.model")).encode(text)
     assert new.decode(new.encode(text).ids) == text and "ро" in new.encode(text).tokens
+    warn_of_differences(loaded, tmp_path / "out", Tally())
     assert "2 subwords from `add_tokens`" in caplog.text and "disagree" not in caplog.text

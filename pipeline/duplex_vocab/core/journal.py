@@ -20,7 +20,7 @@ def rename_all(renames: Sequence[Rename], journal: Path) -> None:
     """No rename may replace a file: one that is in the way must be renamed earlier in the list."""
     partial = journal.with_suffix(".partial")
     partial.write_text(json.dumps(renames))
-    command = [sys.executable, "-I", "-S", __file__, journal]
+    command = [sys.executable, "-I", "-S", __file__, str(journal)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
         partial.replace(journal)
         finish(journal)

@@ -36,8 +36,8 @@ class Link(NamedTuple):
 
 
 Inputs = Iterable[Path | str | None]
-# A file, a folder, several folders to merge, or nothing.
-Part = Path | Link | list[Path] | None
+# A file, a folder, or nothing.
+Part = Path | Link | None
 # Each file's fingerprint, by its name within the output folder.
 Record = dict[str, str | None]
 
@@ -85,8 +85,10 @@ def publish(
     """
     new: dict[str, str | Link] = {}
     for name, part in parts.items():
-        for source in part if isinstance(part, list) else filter(None, [part]):
-            new |= {name: Link(source.target.resolve())} if isinstance(source, Link) else _files(source, name)
+        if isinstance(part, Link):
+            new[name] = Link(part.target.resolve())
+        elif part:
+            new |= _files(part, name)
     replaced = set(map(_first_component, parts))
     linked_to = (part.target for part in parts.values() if isinstance(part, Link))
     check_outputs((out / name for name in replaced), [*inputs, *linked_to])
@@ -177,7 +179,7 @@ class _Change:
         elif Path(source).is_relative_to(self.staging):
             shutil.move(source, staged)
         else:
-            copy_file(Path(source), staged, link)
+            _copy(Path(source), staged, link)
         is_large = staged.lstat().st_size > (_LARGE_LINKED_BYTES if link else LARGE_BYTES)
         fingerprint = _fingerprint(staged, by_content=not is_large)
         if os.path.lexists(target):
@@ -278,9 +280,8 @@ def _clear(staging: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
 
 
-def copy_file(source: Path, target: Path, link: bool) -> None:
+def _copy(source: Path, target: Path, link: bool) -> None:
     """The copy has the same date, by which `_looks_like` knows it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     if link:
         with suppress(OSError):  # another disk, or one without hard links
             return os.link(source, target)
@@ -304,7 +305,7 @@ def _files(path: Path | str, name: str) -> dict[str, str | Link]:
 
 
 def _entries(out: Path, folders: Iterable[str]) -> dict[str, os.DirEntry[str]]:
-    entries = {}
+    entries: dict[str, os.DirEntry[str]] = {}
     for folder in folders:
         with suppress(FileNotFoundError, NotADirectoryError):
             entries |= {f"{folder}/{each.name}".lstrip("/"): each for each in os.scandir(out / folder)}

@@ -171,7 +171,7 @@ def write_voice_prompt(
     if not np.isfinite(loudness):
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
-    with target.open("wb") as file, wave.open(file, "wb") as voice:
+    with target.open("wb") as out, wave.open(out, "wb") as voice:
         voice.setparams((1, 2, _SAMPLE_RATE, len(samples), "NONE", ""))
         scaled = np.clip(samples * 10 ** ((_LUFS - loudness) / 20), -1, 1)
         voice.writeframes(np.round(scaled * 32767).astype("<i2").tobytes())

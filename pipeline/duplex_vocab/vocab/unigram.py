@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.tally import log
+from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.blocks import free_name
@@ -56,6 +56,7 @@ _KEPT_SETTINGS = re.compile(
     "(unk|bos|eos|pad|mask|cls|sep)_token|model_max_length|(padding|truncation)_side|chat_template"
     "|split_special_tokens|clean_up_tokenization_spaces"
 )
+_TRIALS = 200
 _SUBWORD = regex.compile(rf"{WORD_START}?[\p{{L}}\p{{M}}]+")
 
 
@@ -342,24 +343,6 @@ def load_unigram(name: str | Path) -> UnigramBase:
     return UnigramBase(path, tokens, blocks, stand_in, document, settings, model, subwords)
 
 
-def _warn_if_they_differ(base: UnigramBase, document: str, model: bytes, added: Sequence[Token]) -> None:
-    """A tokenizer.json can hold steps that sentencepiece lacks, so try both on some text."""
-    words = [token.piece.replace(WORD_START, " ").strip() for token in added[:: len(added) // 200 + 1]]
-    words += [each["content"] for each in base.document.get("added_tokens") or [] if not each["special"]][
-        :200
-    ]
-    texts = ["Hello there, it's 10:45!", *(f"A {word}, {word}" for word in words if word)]
-    encodings = Tokenizer.from_str(document).encode_batch(texts, add_special_tokens=False)
-    both = zip(texts, encodings, SentencePieceProcessor(model_proto=model).encode(texts), strict=True)
-    # Sorted, because equal scores may break a tie between the same tokens either way.
-    if differing := [text for text, encoding, ids in both if sorted(encoding.ids) != sorted(ids)]:
-        log.warning(
-            f"tokenizer.model and tokenizer.json disagree on {len(differing)} of {len(texts)} trial texts, "
-            f"such as {differing[0]!r}: the base has a step that only its own library can run. "
-            "Use the same kind of file as the base."
-        )
-
-
 def write_extended(
     base: UnigramBase, added: Sequence[Token], block: str, folder: Path | str, uses: Mapping[str, int]
 ) -> Vocabulary:
@@ -378,10 +361,30 @@ def write_extended(
     document = filled_document(base.document, [(token.piece, float(token.score)) for token in tokens])
     model = filled_model(base.model, tokens)
     write_files(vocabulary, Path(folder), document, model, base.settings)
+    return vocabulary
+
+
+def warn_of_differences(base: UnigramBase, folder: Path, tally: Tally) -> None:
+    """A tokenizer.json can hold steps that sentencepiece lacks, so try both of an extension's files."""
     if base.moved_subwords:
-        log.warning(
+        tally.warn(
             f"The base has {len(base.moved_subwords):,} subwords from `add_tokens`, which would split words. "
             "They keep their ids as ordinary tokens, so words that hold them may encode differently."
         )
-    _warn_if_they_differ(base, document, model, added)
-    return vocabulary
+    model = SentencePieceProcessor(model_proto=(folder / "tokenizer.model").read_bytes())
+    added = range(len(base.tokens), len(model))
+    pieces = [model.id_to_piece(id_) for id_ in added[:: len(added) // _TRIALS + 1]]
+    matched = [each["content"] for each in base.document.get("added_tokens") or [] if not each["special"]]
+    words = [piece.replace(WORD_START, " ").strip() for piece in pieces + matched[:_TRIALS]]
+    texts = ["Hello there, it's 10:45!", *(f"A {word}, {word}" for word in words if word)]
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    both = zip(
+        texts, tokenizer.encode_batch(texts, add_special_tokens=False), model.encode(texts), strict=True
+    )
+    # Sorted, because equal scores may break a tie between the same tokens either way.
+    if differing := [text for text, encoding, ids in both if sorted(encoding.ids) != sorted(ids)]:
+        tally.warn(
+            f"tokenizer.model and tokenizer.json disagree on {len(differing)} of {len(texts)} trial texts, "
+            f"such as {private(differing[0])}: the base has a step that only its own library can run. "
+            "Use the same kind of file as the base."
+        )
