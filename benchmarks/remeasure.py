@@ -7,9 +7,9 @@ from tokenizers import Tokenizer, models
 
 from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.vocab.growth import rank_words
 from duplex_vocab.vocab.lattice import Meter, Trial, marked
 from duplex_vocab.vocab.method import GrowthSettings
+from duplex_vocab.vocab.recipe import rank_words
 from duplex_vocab.vocab.scores import live_trie
 from kit_speech import corpus
 from trial_build import full_base, prepare_fold

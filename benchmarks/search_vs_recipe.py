@@ -7,12 +7,11 @@ from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.vocab.em import training_text
-from duplex_vocab.vocab.growth import pieces_of, rank_words, with_characters
+from duplex_vocab.vocab.growth import pieces_of, with_characters
 from duplex_vocab.vocab.lattice import Trial
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
-from duplex_vocab.vocab.recipe import rank_subwords
-from duplex_vocab.vocab.scores import live_trie
+from duplex_vocab.vocab.recipe import rank_subwords, rank_words
+from duplex_vocab.vocab.scores import live_trie, training_text
 from kit_speech import corpus, open_text
 from tables import percent, print_table
 from trial_build import FOLDS, base_for, cuts_of, exported, pooled, prepare_fold

@@ -11,6 +11,9 @@ from typing import Any
 
 VERSION = "48.2.0"
 TABLE = Path(__file__).parent.parent / "pipeline/duplex_vocab/text/cldr.json"
+# Without regions, but for one Arabic that writes no Latin digits.
+LOCALES = r"[a-z]+(?:-[A-Z][a-z]{3})?|ar-EG"
+IN_NATIONAL_SETS = re.compile("[\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]")
 SET_ITEM = re.compile(r"\{[^}]*\}|\\u[0-9A-Fa-f]{4}|\\U[0-9A-Fa-f]{8}|\\x\{[0-9A-Fa-f]+\}|\\.|[^ ]")
 
 
@@ -26,21 +29,27 @@ def package_files(name: str, wanted: str) -> dict[str, Any]:
             }
 
 
-def characters_of(unicode_set: str) -> str:
-    """Every character of a CLDR set, with ranges expanded and sequences taken apart."""
+def items_of(unicode_set: str) -> list[str]:
+    """The characters and sequences of a CLDR set, with ranges expanded."""
     found: list[str] = []
     in_range = False
     for item in SET_ITEM.findall(unicode_set[1:-1]):
         if item == "-":
             in_range = True
         elif item.startswith("{"):
-            found += characters_of(item)
+            found.append("".join(items_of(item)))
         else:
             character = chr(int(item[2:].strip("{}"), 16)) if len(item) > 2 else item[-1]
             first = ord(found[-1]) if in_range else ord(character)
             found += map(chr, range(first, ord(character) + 1))
             in_range = False
-    return "".join(sorted(set(found)))
+    return found
+
+
+def digits_of(numbers: dict[str, Any], systems: dict[str, Any]) -> str:
+    """The digits of a locale's default and native numbering systems."""
+    names = numbers["defaultNumberingSystem"], numbers["otherNumberingSystems"]["native"]
+    return "".join(systems[name]["_digits"] for name in names)
 
 
 def speakers_of(territories: dict[str, Any], likely: dict[str, str]) -> dict[str, int]:
@@ -57,11 +66,15 @@ def speakers_of(territories: dict[str, Any], likely: dict[str, str]) -> dict[str
 
 
 def main() -> None:
-    core = package_files("cldr-core", r"supplemental/(likelySubtags|aliases|territoryInfo)\.json")
+    core = package_files(
+        "cldr-core", r"supplemental/(likelySubtags|aliases|territoryInfo|numberingSystems)\.json"
+    )
     likely = core["likelySubtags"]["supplemental"]["likelySubtags"]
     aliases = core["aliases"]["supplemental"]["metadata"]["alias"]["languageAlias"]
     names = package_files("cldr-localenames-full", r"main/(en)/languages\.json")["en"]["main"]["en"]
-    locales = package_files("cldr-misc-full", r"main/([a-z]+(?:-[A-Z][a-z]{3})?)/characters\.json")
+    locales = package_files("cldr-misc-full", rf"main/({LOCALES})/characters\.json")
+    numbers = package_files("cldr-numbers-full", rf"main/({LOCALES})/numbers\.json")
+    systems = core["numberingSystems"]["supplemental"]["numberingSystems"]
 
     by_script, regional = defaultdict(list), {}
     for code, full in sorted(likely.items()):
@@ -70,11 +83,15 @@ def main() -> None:
             by_script[script].append(code)
         elif re.fullmatch(r"(?!und)[a-z]+-[A-Z]{2}", code):
             regional[code] = script
-    exemplars = {}
+    exemplars, standard = {}, {}
     for locale, content in sorted(locales.items()):
-        if locale == "ko":  # all 11,172 syllables; the national set takes their place
-            continue
-        exemplars[locale] = characters_of(content["main"][locale]["characters"]["exemplarCharacters"])
+        sets = content["main"][locale]["characters"]
+        letters = items_of(sets["exemplarCharacters"])
+        if locale != "ko":  # all 11,172 syllables
+            exemplars[locale] = "".join(sorted(set("".join(letters))))
+        digits = digits_of(numbers[locale]["main"][locale]["numbers"], systems)
+        items = {*letters, *items_of(sets["punctuation"]), *digits}
+        standard[locale] = " ".join(sorted(item for item in items if not IN_NATIONAL_SETS.match(item)))
     table = {
         "source": f"Unicode CLDR {VERSION}, under the Unicode License v3: see THIRD_PARTY_NOTICES.md",
         "languages_by_script": {script: " ".join(codes) for script, codes in sorted(by_script.items())},
@@ -84,6 +101,7 @@ def main() -> None:
             code: name for code, name in names["localeDisplayNames"]["languages"].items() if "alt" not in code
         },
         "exemplars": exemplars,
+        "standard_characters": standard,
         "speakers": speakers_of(core["territoryInfo"]["supplemental"]["territoryInfo"], likely),
     }
     TABLE.write_text(json.dumps(table, ensure_ascii=False, indent=0) + "\n", encoding="utf-8")

@@ -46,7 +46,7 @@ class Build:
         yield "align"
         prepared = self.prepare()
         yield "prepare"
-        made["base"] = run(self.base.merge(config.tokens))
+        made["base"] = run(self.base.merge(config.tokens, speech_only=config.method == "recipe"))
         yield "base"
         codes = sorted([*prepared, *self.skipped()])
         made["characters"] = run(self.base.add_characters(made["base"], codes, config.tokens.reserve))

@@ -1,5 +1,6 @@
 """What a build would fetch and compute, found without downloading or computing."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +16,8 @@ def _size(files: list[Planned]) -> str:
     known = [file.size for file in files if file.size is not None]
     if not known:
         return "unknown" if files else "0 MB"
-    return f"{'' if len(known) == len(files) else 'over '}{sum(known) / 1e6:,.1f} MB"
+    size = f"{sum(known) / 1e9:,.1f} GB" if sum(known) >= 1e9 else f"{sum(known) / 1e6:,.1f} MB"
+    return size if len(known) == len(files) else f"{size} and {len(files) - len(known):,} of unknown size"
 
 
 def plan_lines(build: Build, stages: Sequence[str]) -> Iterator[str]:
@@ -54,6 +56,8 @@ def plan_lines(build: Build, stages: Sequence[str]) -> Iterator[str]:
         )
     yield from table_lines(rows, right={3, 4})
     downloads = [file for source in sources for file in plans[source] if file.state == "download"]
+    codes = sorted({str(source.language) for source in corpora if not source.reference})
+    yield "\n" + textwrap.fill(f"{len(codes):,} languages: {' '.join(codes)}", break_on_hyphens=False)
     yield f"\nTo download: {len(downloads):,} files or patterns, {_size(downloads)}.\n"
 
     needed = [each for each in sources if not each.optional and not (each is model and base.allow_stand_in)]

@@ -7,10 +7,11 @@ import shutil
 import numpy as np
 
 from duplex_vocab.corpora.fetch import fetch_hub_file
-from duplex_vocab.corpora.read import ReadOptions, read_speech
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import read_speech, read_timings
 from support.corpus_samples import audio_bytes, parquet, tarball, write
 
-SUBTITLES = "url/object.pouta.csc.fi/OPUS-OpenSubtitles/v2024/mono"
+SUBTITLES = "url/object.pouta.csc.fi/OPUS-OpenSubtitles/v2018/mono"
 
 
 def _video(name, clips):
@@ -24,18 +25,34 @@ def _video(name, clips):
     return audio_bytes(np.concatenate(parts), 24_000), {"audio_id": name, "text": captions}
 
 
-def _yodas2(folder, clips, lines):
-    """Two shards to align, and a third of captions whose tarball no build should open."""
-    for shard in range(2 if clips else 0):
-        audio, text = _video(name := f"Y-{folder.name}_{shard}", clips[3 * shard : 3 * shard + 3])
+def _yodas2(folder, clips, lines, second=2):
+    """Shards 0 and `second` to align, 1 for its captions, and between them some that no build should open."""
+    for shard in range(second + 1):
+        write(folder, f"audio/{shard:08}.tar.gz", "not a tarball")
+        write(folder, f"text/{shard:08}.json", "[]" if shard <= 20 else "not JSON")
+    for shard, own in ((0, clips[:3]), (second, clips[3:])) if clips else ():
+        audio, text = _video(name := f"Y-{folder.name}_{shard}", own)
         write(folder, f"audio/{shard:08}.tar.gz", tarball({f"./{name}.wav": audio}))
         write(folder, f"text/{shard:08}.json", json.dumps([text]))
     videos = [
         {"audio_id": f"Y{n}", "text": {f"Y{n}-00000-00000100-{100 + 9 * len(line):08}": line}}
         for n, line in enumerate(lines)
     ]
-    write(folder, "text/00000002.json", json.dumps(videos))
-    write(folder, "audio/00000002.tar.gz", "not a tarball")
+    write(folder, "text/00000001.json", json.dumps(videos))
+
+
+def _timings(path, name, streams):
+    """Real timings in PolyPlex's layout: pieces of 40 words, each with a clock of its own."""
+    pieces = []
+    for stream in streams:
+        for first in range(0, len(stream.words) - 40, 40):
+            words = [word for word in stream.words[first : first + 40] if len(word[0].split()) == 1]
+            starts = [round(start - words[0][1] + 0.3, 2) for _, start, _ in words]
+            text, ends = " ".join(word for word, _, _ in words), [*starts[1:], starts[-1] + 0.3]
+            video = f"{stream.recording}-{first // 400}"
+            piece = {"id": f"{video}-{words[0][1]:.2f}", "text": text, "seconds": ends[-1] + 0.3}
+            pieces.append(piece | {"starts": starts, "ends": ends, "loss": 0.5 if first else 1.7})
+    write(path.parent, path.name, json.dumps({"xx000": [], name: pieces}, ensure_ascii=False))
 
 
 def _fleurs(folder, clips, lines):
@@ -68,7 +85,7 @@ def _manual(folder, clips, lines):
 
 
 def write_mirror(mirror, kit):
-    """For en, ko, zh-Hant, xh (which Whisper lacks) and haw (which has only Wikipedia)."""
+    """For en, ko, zh-Hant, ga (which Whisper lacks) and war (which has only Wikipedia)."""
     github, hub = kit / "mirror/github", mirror / "huggingface"
 
     def lines(pattern):
@@ -78,25 +95,29 @@ def write_mirror(mirror, kit):
         write(mirror / SUBTITLES, f"{name}.txt.gz", gzip.compress("\n".join(said).encode()))
 
     speech = {"en": kit / "timit", "ko": github / "yc9701"}
-    for code, config in (("en", "en_us"), ("ko", "ko_kr")):
+    for code, config, second in (("en", "en_us", 125), ("ko", "ko_kr", 97)):
         clips = list(read_speech(speech[code], ReadOptions(language=code)))[2:]
         said = lines(f"llipl/*/server/data/{code}/*.txt")[:400] + lines("*/LASER/data/*/*/*kor-eng.kor") * (
             code == "ko"
         )
-        _yodas2(hub / f"espnet/yodas2/data/{code}000", clips[:6], said[:60])
+        _yodas2(hub / f"espnet/yodas2/data/{code}000", clips[:6], said[:60], second)
         _fleurs(hub / f"google/fleurs/data/{config}", clips[6:8], said[60:120])
         subtitles(code, said[220:])
         if code == "ko":
             _manual(mirror / "manual", clips[8:10], said[120:220])
-    subtitles("zh_TW", lines("llipl/*/server/data/zh-TW/*.txt")[:2000])
-    xhosa = lines("MicrosoftTranslator/*/*/*xho.txt")
-    _yodas2(hub / "espnet/yodas2/data/xh000", [], xhosa[:60])
-    _fleurs(hub / "google/fleurs/data/xh_za", [], xhosa[60:120])
-    # The kit has no Hawaiian; Māori, its relative, stands in.
+    subtitles("zh_tw", lines("llipl/*/server/data/zh-TW/*.txt")[:2000])
+    irish = lines("*/LASER/data/*/*/*gle-eng.gle")
+    _yodas2(hub / "espnet/yodas2/data/ga000", [], irish[:60])
+    _fleurs(hub / "google/fleurs/data/ga_ie", [], irish[60:120])
+    # The kit has no Waray; Filipino, its relative, stands in.
     articles = [
-        {"id": "1", "url": "", "title": "", "text": line} for line in lines("Micro*/*/*/*mri.txt")[:100]
+        {"id": "1", "url": "", "title": "", "text": line}
+        for line in lines("*/LASER/data/*/*/*tgl-eng.tgl")[:100]
     ]
-    write(hub, "wikimedia/wikipedia/20231101.haw/train-00000-of-00001.parquet", parquet(articles))
+    write(hub, "wikimedia/wikipedia/20231101.war/train-00000-of-00001.parquet", parquet(articles))
+    korean = sorted(read_timings(kit / "timings/ko.youtube.jsonl"), key=lambda each: -len(each.words))
+    _timings(mirror / "manual/polyplex-timings/yodas_timings.json", "ko000", korean[:1])
+    _timings(mirror / "manual/polyplex-timings/word_timings.json", "ko_kr", korean[1:2])
     shutil.copytree(kit / "mirror/huggingface/Qwen", hub / "Qwen")
     (large := hub / "openai/whisper-large-v3").mkdir(parents=True)
     for name in ("config.json", "generation_config.json", "model.safetensors"):

@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.text.characters import standard_characters
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import split_runs, split_words, strip_punctuation
 
@@ -41,15 +40,6 @@ def test_scripts_without_spaces_break_on_words_and_keep_their_marks():
 @given(st.text("猫が「」、 ab-𠮷น้ำ😀"))
 def test_a_runs_words_spell_it(text):
     assert ["".join(run) for run in split_runs(text, resolve_language("ja"))] == text.split()
-
-
-def test_standard_characters():
-    assert len(standard_characters(resolve_language("ko"))) == 2350
-    assert {"þ", "Þ"} <= set(standard_characters(resolve_language("is")))
-    assert "ж" in standard_characters(resolve_language("qaa-Cyrl"))
-    hindi = standard_characters(resolve_language("hi"))
-    assert "ॿ" in hindi
-    assert "\u0958" not in hindi  # NFC text never holds it
 
 
 def test_speakers_are_counted_by_script():

@@ -74,8 +74,7 @@ def run_measure(arguments: argparse.Namespace) -> None:
     from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.language_data import collect_files
     from duplex_vocab.measure.rule import Rule
-    from duplex_vocab.report.console import measure_lines
-    from duplex_vocab.report.measured import measure_collected
+    from duplex_vocab.report.measured import measure_collected, measure_lines
 
     rule = from_options(Rule, arguments)
     options = reading_options(arguments, arguments.language)
@@ -104,7 +103,7 @@ def _frame_lengths(text: str) -> list[int]:
 
 def run_compare(arguments: argparse.Namespace) -> None:
     """Compare tokenizers on the same word timings, at several frame lengths."""
-    from duplex_vocab.report.comparison import compare
+    from duplex_vocab.report.measured import compare
 
     check_plot_name(arguments.plot)
     comparison = compare(

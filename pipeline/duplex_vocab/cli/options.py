@@ -69,13 +69,13 @@ def add_options(
         parser.set_defaults(setting_keys={key, *(parser.get_default("setting_keys") or ())})
 
 
-def from_options(model: type[Model], arguments: argparse.Namespace, **values: Any) -> Model:
+def from_options(model: type[Model], arguments: argparse.Namespace, /, **values: Any) -> Model:
     """Settings from those of `add_options` that the model has. `values` go first."""
     given = {key: getattr(arguments, key) for key in arguments.setting_keys & model.model_fields.keys()}
     return _validated(model, **given | values)
 
 
-def _validated(model: type[Model], **values: Any) -> Model:
+def _validated(model: type[Model], /, **values: Any) -> Model:
     """None means the default, and an error names the option."""
     from pydantic import ValidationError
 
@@ -217,11 +217,11 @@ def save_plot(figure: "Figure", path: Path, dpi: int = 150) -> None:
 
 
 def print_result(summary: "Summary", out: Path, folders: list[str]) -> None:
-    from duplex_vocab.report.as_text import WIDTH, summary_lines
+    from duplex_vocab.report.pages import WIDTH, first_screen
     from duplex_vocab.report.summary import STAND_IN_WARNING
 
     # The trainer is run from its own folder.
-    print("\n".join(summary_lines(summary, str(out.resolve() if summary.training else out))))
+    print(first_screen(summary, str(out.resolve() if summary.training else out)))
     if "tokenizer" in folders:
         print(f"Tokenizer: {out / 'tokenizer'}")
     if "report" in folders:

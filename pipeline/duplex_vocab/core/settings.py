@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.stored import CONFIG, Content, read_text
+from duplex_vocab.core.stored import Content, read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
@@ -42,10 +42,6 @@ def advice(fault: ErrorDetails) -> str:
     return fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".") + "."
 
 
-def load_versioned_toml(path: Path | str, newest: int) -> Content:
-    return CONFIG.load(path)
-
-
 def validate(path: Path | str, model: type[Model], content: Content) -> Model:
     """The content of a stored file as a model."""
     try:
@@ -66,9 +62,6 @@ def validate(path: Path | str, model: type[Model], content: Content) -> Model:
         value = "" if isinstance(fault["input"], dict) else f" {fault['input']!r:.60}"
         problem, mend = f"Bad value{value} for '{key:.100}'" if key else "Bad settings", advice(fault)
     raise InputError(problem, mend, path, find_line(path, location))
-
-
-validate_toml = validate
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -14,6 +14,7 @@ from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import TEXT_GROUP, Untimed, stable_hash
 from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable
 from duplex_vocab.text.languages import Language
+from duplex_vocab.text.scripts import letter_pattern
 from duplex_vocab.text.words import strip_punctuation
 
 FIT_PATH = Path(__file__).with_name("speech_fit.json")
@@ -28,6 +29,8 @@ _ENOUGH_CHARACTERS = 2000
 _PACE_FACTOR = 4
 # A longer silence ends an utterance.
 _PAUSE_MS = 1000
+# In these scripts one character, which does not decompose, is a consonant and a vowel.
+_SYLLABLE = letter_pattern(("Ethi", "Cher", "Cans", "Yiii", "Vaii", "Hira", "Kana"))
 
 
 class Paces(Settings):
@@ -43,7 +46,10 @@ class Paces(Settings):
         if known := self.languages.get(language.code) or self.scripts.get(language.script):
             return known
         counts = {strip_punctuation(word): count for word, count in table.word_counts().items()}
-        letters = sum(len(unicodedata.normalize("NFD", word)) * count for word, count in counts.items())
+        letters = sum(
+            (len(unicodedata.normalize("NFD", word)) + len(_SYLLABLE.findall(word))) * count
+            for word, count in counts.items()
+        )
         characters = sum(len(word) * count for word, count in counts.items())
         return self.decomposed * max(letters, 1) / max(characters, 1)
 
@@ -160,6 +166,8 @@ def approximate(untimed: Untimed, language: Language, rule: Rule, fit: SpeechFit
     usual = own_pace(untimed) or fit.paces.usual(language, untimed.table)
     pace = np.where(untimed.pace > 0, untimed.pace, usual)
     common = np.zeros(len(pace), bool)
+    # The filter is for an aligner's errors, and PolyPlex applies it to real onsets only.
+    rule = rule.model_copy(update={"min_ms_per_character": 0})
     return _draw_frames(untimed.table, pace, common, lambda expected, _: np.array([expected]), language, rule)
 
 

@@ -117,8 +117,10 @@ def prepare(
     words = replace(words, spoken=without_wrong_last_words(words.spoken, tally))
     for reason, count in filtered_words(words.timed).items():
         tally.drop(reason, count)
-    enough = words.timed.total(Status.KEPT) >= timings.min_words
-    if enough and not (language.unspaced and timings.estimate_unspaced):
+    timed_words = words.timed.total(Status.KEPT)
+    if timings.estimate == "approximated":  # PolyPlex counts before the filter of single words
+        timed_words += words.timed.total(Status.TOO_FAST)
+    if timed_words >= timings.min_words and not (language.unspaced and timings.estimate_unspaced):
         prepared = _measured(language, words, tally)
     else:
         prepared = _estimated(language, words, rule, timings, fit or shipped_fit(), tally)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import regex
 from pydantic import Field
 from sentencepiece import SentencePieceProcessor
 
@@ -46,6 +47,7 @@ _RESERVED_START = [Token(piece, kind="special") for piece in SPECIAL_TOKENS] + [
 ]
 # On a frozen base these would change the numbers of every other language.
 _DIGITS_AFTER_A_SPACE = {f"{WORD_START}{digit}" for digit in range(10)}
+_NOT_SPEECH = regex.compile(r"[\s\p{Cc}\ufffd]")
 
 
 class BaseSettings(Settings):
@@ -102,13 +104,15 @@ class Base:
     def stand_in(self) -> bool:
         return self.frozen.stand_in if self.frozen else self.model is None
 
-    def merge(self, settings: TokenSettings) -> Job:
+    def merge(self, settings: TokenSettings, speech_only: bool) -> Job:
+        """`speech_only` leaves out the donor's strings that hold white space or control codes."""
         causes: list[Any] = [each and each.files[0].sha256 for each in (self.model, self.donor)]
         if frozen := self.frozen:
             causes += [file_sha256(frozen.path), frozen.stand_in, self.block]
-        return Job("base", [causes, settings.exclude, settings.reserve], partial(self._merge, settings))
+        causes += [settings.exclude, settings.reserve, speech_only]
+        return Job("base", causes, partial(self._merge, settings, speech_only))
 
-    def _merge(self, settings: TokenSettings, folder: Path) -> None:
+    def _merge(self, settings: TokenSettings, speech_only: bool, folder: Path) -> None:
         if self.frozen and self.block:
             tokens = _as_frozen(self.frozen.tokens)
             sha256 = file_sha256(self.frozen.path)
@@ -124,6 +128,9 @@ class Base:
             facts["earlier_tokens"] = len(model)
         else:
             model = read_base_model(self.path) if self.path else stand_in_model(donor)
+        if speech_only:
+            spoken = list(filter(is_spoken, donor))
+            donor, left_out["not_speech"] = spoken, len(donor) - len(spoken)
         tokens = merge(model, donor)
         merged = sum(token.origin == "donor" for token in tokens)
         save_snapshot(
@@ -288,6 +295,10 @@ def donor_strings(tokens: list[bytes], left_out: Counter[str]) -> list[str]:
         else:
             pieces[piece] = None
     return list(pieces)
+
+
+def is_spoken(piece: str) -> bool:
+    return _NOT_SPEECH.search(piece) is None
 
 
 def _is_built_here(tokens: list[Token]) -> bool:
