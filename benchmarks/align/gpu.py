@@ -14,12 +14,12 @@ from whisper import timing
 
 from duplex_vocab.align import reference
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.attention_heads import Profile
+from duplex_vocab.align.heads import Profile
 from duplex_vocab.align.forcing import GPU_LANES, Batcher
-from duplex_vocab.align.options import AlignSettings
-from duplex_vocab.align.segments import Piece
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.chunks import Piece
 from duplex_vocab.align.transcribing import Transcriber
-from duplex_vocab.align.whisper_files import locate_whisper
+from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.text.languages import resolve_language
 from support.speech import align_clips, tune
 

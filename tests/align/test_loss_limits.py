@@ -1,4 +1,4 @@
-from duplex_vocab.align.attention_heads import SHIPPED_PROFILES
+from duplex_vocab.align.heads import SHIPPED_PROFILES
 from duplex_vocab.align.loss_limits import SHIPPED, Limit, find_limit, read_limits, save_limit
 
 

@@ -15,9 +15,9 @@ from duplex_vocab.align import running
 from duplex_vocab.align import running as slurm
 from duplex_vocab.align.aligner import Aligner
 from duplex_vocab.align.loss_limits import Limit, save_limit
-from duplex_vocab.align.options import AlignSettings
-from duplex_vocab.align.sources import align_source, is_aligned, speech_sources
-from duplex_vocab.align.whisper_files import locate_whisper
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.stage import align_source, is_aligned, speech_sources
+from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.config import Config
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner
@@ -149,7 +149,7 @@ def test_a_build_submits_one_array_for_all_its_sources_and_models(folder, tmp_pa
         return locate_whisper("openai/whisper-base" if "turbo" in model else TINY.model)
 
     monkeypatch.setattr(running, "run_on_slurm", submit)
-    monkeypatch.setattr("duplex_vocab.align.sources.locate_whisper", small_for_big)
+    monkeypatch.setattr("duplex_vocab.align.stage.locate_whisper", small_for_big)
     corpora = [Corpus(*source_in(folder / "00.wav", code)) for code in ("en", "fur", "zu", "de")]
     transcribed = replace(corpora[3].source, options=ReadOptions(language="de", transcribe=True))
     corpora[3] = replace(corpora[3], source=transcribed)

@@ -7,8 +7,8 @@ import numpy as np
 import soundfile
 
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.options import AlignSettings
-from duplex_vocab.align.whisper_files import locate_whisper
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import decode_audio

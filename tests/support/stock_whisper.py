@@ -6,7 +6,7 @@ import whisper
 from safetensors.torch import load_file
 from whisper.timing import find_alignment
 
-from duplex_vocab.align.whisper_files import locate_whisper
+from duplex_vocab.align.checkpoint import locate_whisper
 
 RENAMES = [
     ("layers", "blocks"),

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from duplex_vocab.align.attention_heads import SHIPPED_PROFILES, Profile, find_profile, opening
+from duplex_vocab.align.heads import SHIPPED_PROFILES, Profile, find_profile, opening
 from duplex_vocab.align.forcing import GPU_LANES, Batcher, out_of_memory
 from duplex_vocab.align.longform import divide, group_units
 from duplex_vocab.align.network import Whisper, has_fast_int8
-from duplex_vocab.align.options import AlignSettings, resolve_precision
-from duplex_vocab.align.precise import PreciseMethod
+from duplex_vocab.align.settings import AlignSettings, resolve_precision
+from duplex_vocab.align.methods import PreciseMethod
 from duplex_vocab.align.reference import ReferenceMethod
-from duplex_vocab.align.segments import (
+from duplex_vocab.align.chunks import (
     SAMPLE_RATE,
     WINDOW_FRAMES,
     Piece,
@@ -27,7 +27,7 @@ from duplex_vocab.align.tracks import Cutter
 from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.align.transcript import Entry, Speller, split_entries
 from duplex_vocab.align.voices import PAD_MS, Omission, Seconds, Voices, without_words
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Recording, Samples, Stream
 from duplex_vocab.core.tally import Tally

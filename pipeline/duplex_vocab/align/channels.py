@@ -10,8 +10,8 @@ import numpy as np
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
 from duplex_vocab.align.longform import Follower, ends_sentence, fill_times, group_units
 from duplex_vocab.align.network import Heard
-from duplex_vocab.align.precise import PreciseMethod
-from duplex_vocab.align.segments import FRAME_SAMPLES, SAMPLE_RATE, Span, segment_span
+from duplex_vocab.align.methods import PreciseMethod
+from duplex_vocab.align.chunks import FRAME_SAMPLES, SAMPLE_RATE, Span, segment_span
 from duplex_vocab.align.transcript import split_entries
 from duplex_vocab.align.voices import Voices, gather_speech, splice
 from duplex_vocab.core.records import Samples, Segment

@@ -11,9 +11,9 @@ from torch import Tensor
 from whisper.audio import log_mel_spectrogram
 
 from duplex_vocab.align.network import Heard, Whisper
-from duplex_vocab.align.segments import FRAME_SAMPLES, WINDOW_FRAMES, Piece
+from duplex_vocab.align.chunks import FRAME_SAMPLES, WINDOW_FRAMES, Piece
 from duplex_vocab.align.transcript import Speller
-from duplex_vocab.align.whisper_files import Head
+from duplex_vocab.align.checkpoint import Head
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples
 from duplex_vocab.core.tally import log

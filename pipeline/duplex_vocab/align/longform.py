@@ -16,8 +16,8 @@ import regex
 from duplex_vocab.align.boundaries import place_words
 from duplex_vocab.align.forcing import force, spectrogram
 from duplex_vocab.align.network import Heard
-from duplex_vocab.align.precise import PreciseMethod
-from duplex_vocab.align.segments import SAMPLE_RATE, Piece, Times
+from duplex_vocab.align.methods import PreciseMethod
+from duplex_vocab.align.chunks import SAMPLE_RATE, Piece, Times
 from duplex_vocab.align.transcript import Entry, Speller
 from duplex_vocab.align.trellis import STEP_SECONDS, best_path, path_surprise
 from duplex_vocab.core.records import Samples

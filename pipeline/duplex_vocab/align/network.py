@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from duplex_vocab.align.whisper_files import Head, WhisperFiles
+from duplex_vocab.align.checkpoint import Head, WhisperFiles
 from duplex_vocab.core.errors import InputError
 
 # Linear layers, in which nearly all of an alignment's time goes.

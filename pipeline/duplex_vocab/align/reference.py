@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from duplex_vocab.align.forcing import force, spectrogram
 from duplex_vocab.align.network import Whisper
-from duplex_vocab.align.segments import FRAME_SECONDS, WINDOW_FRAMES, Piece, Timed
+from duplex_vocab.align.chunks import FRAME_SECONDS, WINDOW_FRAMES, Piece, Timed
 from duplex_vocab.align.transcript import Speller
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 
 _MEDIAN_WIDTH = 7
 

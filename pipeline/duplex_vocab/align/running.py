@@ -21,9 +21,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.shards import Part, Task, Worker
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import log

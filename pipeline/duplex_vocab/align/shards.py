@@ -13,9 +13,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.voices import Omission
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.core.records import Recording
 from duplex_vocab.core.store import digest, file_sha256, read_json, write_json
 from duplex_vocab.core.tally import QuietTally, Tally

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from duplex_vocab.align.channels import ChannelChooser
-from duplex_vocab.align.precise import PreciseMethod
-from duplex_vocab.align.segments import (
+from duplex_vocab.align.methods import PreciseMethod
+from duplex_vocab.align.chunks import (
     SAMPLE_RATE,
     Piece,
     Provenance,

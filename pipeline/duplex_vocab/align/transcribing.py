@@ -15,9 +15,9 @@ from whisper.tokenizer import Tokenizer
 
 from duplex_vocab.align.forcing import Batcher, spectrogram
 from duplex_vocab.align.network import Heard, Past, Whisper
-from duplex_vocab.align.segments import SAMPLE_RATE, WINDOW_FRAMES, Piece, Span
+from duplex_vocab.align.chunks import SAMPLE_RATE, WINDOW_FRAMES, Piece, Span
 from duplex_vocab.align.voices import Voices, gather_speech, longest_pause, splice
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.core.records import Samples
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.languages import Language

@@ -13,7 +13,7 @@ import regex
 from anyascii import anyascii
 from whisper.tokenizer import get_tokenizer
 
-from duplex_vocab.align.whisper_files import WhisperFiles
+from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.core.records import Segment
 from duplex_vocab.text.languages import Language
 from duplex_vocab.text.words import is_word, nfc, split_words

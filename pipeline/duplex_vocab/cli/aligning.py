@@ -10,8 +10,8 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import drop_phrases, log
 
 if TYPE_CHECKING:
-    from duplex_vocab.align.options import AlignSettings
-    from duplex_vocab.align.sources import Aligned
+    from duplex_vocab.align.settings import AlignSettings
+    from duplex_vocab.align.stage import Aligned
 
 
 def add_aligning_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +67,7 @@ def workers(arguments: argparse.Namespace) -> int:
 
 def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSettings":
     """`fixed` are the keys that the command sets itself."""
-    from duplex_vocab.align.options import AlignSettings
+    from duplex_vocab.align.settings import AlignSettings
     from duplex_vocab.text.languages import resolve_language
 
     if arguments.workers is not None and arguments.workers < 1:
@@ -94,7 +94,7 @@ def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSetting
 def align_speech(arguments: argparse.Namespace, settings: "AlignSettings") -> "list[Aligned]":
     """Align each source of SPEECH, and say what was left out. Raises if nothing could be aligned."""
     from duplex_vocab.align.running import finish, require_aligner
-    from duplex_vocab.align.sources import align_source, plan_parts, speech_sources, whisper_for
+    from duplex_vocab.align.stage import align_source, plan_parts, speech_sources, whisper_for
     from duplex_vocab.core.publish import check_outputs
     from duplex_vocab.core.store import Store
     from duplex_vocab.text.languages import resolve_language

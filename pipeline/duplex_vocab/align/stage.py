@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from duplex_vocab.align.loss_limits import find_limit
-from duplex_vocab.align.options import AlignSettings, resolve_precision
+from duplex_vocab.align.settings import AlignSettings, resolve_precision
 from duplex_vocab.align.running import finish
 from duplex_vocab.align.shards import SHARD_BYTES, Part
 from duplex_vocab.align.voices import Omission
-from duplex_vocab.align.whisper_files import WhisperFiles, locate_whisper
+from duplex_vocab.align.checkpoint import WhisperFiles, locate_whisper
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import find_files
 from duplex_vocab.core.records import Stream

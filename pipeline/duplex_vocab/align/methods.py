@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from duplex_vocab.align.attention_heads import Profile
+from duplex_vocab.align.heads import Profile
 from duplex_vocab.align.boundaries import BoundaryEvidence, place_words
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
 from duplex_vocab.align.network import Whisper
-from duplex_vocab.align.segments import Piece, Timed, Times
+from duplex_vocab.align.chunks import Piece, Timed, Times
 from duplex_vocab.align.transcript import Entry, Letters, Speller
 from duplex_vocab.align.trellis import (
     best_path,

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
 from duplex_vocab.align.network import Heard, Whisper
-from duplex_vocab.align.segments import SAMPLE_RATE, Piece
+from duplex_vocab.align.chunks import SAMPLE_RATE, Piece
 from duplex_vocab.align.transcript import Entry, Speller
 from duplex_vocab.align.trellis import (
     best_path,
@@ -23,7 +23,7 @@ from duplex_vocab.align.trellis import (
     path_surprise,
     pool,
 )
-from duplex_vocab.align.whisper_files import Head
+from duplex_vocab.align.checkpoint import Head
 from duplex_vocab.core.records import Samples
 
 _OPENING_TOKENS = 150
