@@ -17,8 +17,8 @@ from benchmarks.align.common import (
     true_streams,
 )
 
-from duplex_vocab.align.heads import find_profile
 from duplex_vocab.align.chunks import Piece
+from duplex_vocab.align.heads import find_profile
 from duplex_vocab.align.transcript import Speller, split_entries
 from duplex_vocab.core.records import Segment, Stream
 from duplex_vocab.corpora.read import read_timings

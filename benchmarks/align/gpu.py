@@ -9,17 +9,17 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from benchmarks.align.common import flat, header, losses_of, row, share_moved, timed
+from duplex_vocab.align.forcing import GPU_LANES, Batcher
 from safetensors.torch import save_file
 from whisper import timing
 
 from duplex_vocab.align import reference
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.heads import Profile
-from duplex_vocab.align.forcing import GPU_LANES, Batcher
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.chunks import Piece
-from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.align.checkpoint import locate_whisper
+from duplex_vocab.align.chunks import Piece
+from duplex_vocab.align.heads import Profile
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.transcribing import Transcriber
 from duplex_vocab.text.languages import resolve_language
 from support.speech import align_clips, tune
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.align.running import finish
-from duplex_vocab.align.sources import align_source, is_aligned, plan_parts, whisper_for
+from duplex_vocab.align.checkpoint import whisper_for
+from duplex_vocab.align.running import check_machine
+from duplex_vocab.align.stage import align_sources
 from duplex_vocab.config import Config, load_config
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.executor import Job, NotStored, Runner
+from duplex_vocab.core.executor import Job, Runner
 from duplex_vocab.core.publish import check_outputs, publish
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import Tally
@@ -67,21 +68,18 @@ class Build:
     def fetch(self) -> None:
         config, offline = self.config, self.runner.dry
         sources = config.sources(self.name)
+        if not offline and any(source.role == "speech" for source in sources):
+            check_machine(config.align)
         self.base = Base.fetch(config.base, self.tally, offline)
         self.corpora = fetch_corpora(sources, config.always_use_written, self.tally, offline)
 
     def align(self) -> None:
         config, runner = self.config, self.runner
         speech = {index: each for index, each in enumerate(self.corpora) if each.source.role == "speech"}
-        work = [(each.source, each.files, config.align, runner.store) for each in speech.values()]
-        if missing := sum(not is_aligned(*each) for each in work):
-            if runner.dry:
-                raise NotStored(missing, len(work))
-            parts = [plan_parts(*each, config.max_corrupt_share) for each in work]
-            finish(parts, config.align, runner.store, runner.workers)
+        work = [(each.source, each.files) for each in speech.values()]
         limit_is_set = config.filters.loss_limit is not None
-        for (index, corpus), each in zip(speech.items(), work, strict=True):
-            result = align_source(*each, runner.workers, config.max_corrupt_share, limit_is_set=limit_is_set)
+        results = align_sources(work, config.align, runner, config.max_corrupt_share, limit_is_set)
+        for (index, corpus), result in zip(speech.items(), results, strict=True):
             self.tally.include({}, result.warnings)
             self.corpora[index] = replace(
                 corpus, timings=result.files, timings_hash=result.content_hash, dropped=result.dropped
@@ -120,7 +118,8 @@ class Build:
     def record(self) -> BuildRecord:
         config, aligner = self.config, None
         settings = config.shareable()
-        if models := {whisper_for(each.source, config.align).name for each in self.corpora if each.timings}:
+        aligned = [each.source for each in self.corpora if each.timings]
+        if models := {whisper_for(config.align.for_source(each), each.language).name for each in aligned}:
             model = settings["align"].get("model") or ", ".join(sorted(models))
             aligner = AlignerUsed(model=model, method=config.align.method)
         return BuildRecord(

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from duplex_vocab.align.forcing import Batcher, frames_that_fit
+from duplex_vocab.align.reference import median_filter
 from hypothesis import given
 from hypothesis import strategies as st
 from whisper import timing
 
-from duplex_vocab.align.heads import SHIPPED_PROFILES
-from duplex_vocab.align.forcing import Batcher, frames_that_fit
-from duplex_vocab.align.methods import PreciseMethod
-from duplex_vocab.align.reference import median_filter
 from duplex_vocab.align.chunks import Piece
+from duplex_vocab.align.heads import SHIPPED_PROFILES
+from duplex_vocab.align.methods import PreciseMethod
 from duplex_vocab.align.transcript import Entry, Speller
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.text.languages import resolve_language

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from duplex_vocab.align.loss_limits import find_limit, fit_limit
 from duplex_vocab.align.checkpoint import locate_whisper
+from duplex_vocab.align.loss_limits import find_limit, fit_limit
 from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from whisper.tokenizer import LANGUAGES
 
+from duplex_vocab.align.checkpoint import WHISPER_LANGUAGES, locate_whisper
 from duplex_vocab.align.chunks import join_segments
 from duplex_vocab.align.transcript import Speller, split_entries
-from duplex_vocab.align.checkpoint import WHISPER_LANGUAGES, locate_whisper
 from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.languages import resolve_language

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from duplex_vocab.align.transcript import UNKNOWN_SONORITY, Entry, Speller, sonority
 from duplex_vocab.align.checkpoint import locate_whisper
+from duplex_vocab.align.transcript import UNKNOWN_SONORITY, Entry, Speller, sonority
 from duplex_vocab.core.records import Stream
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.onset_errors import score_timings

@@ -9,15 +9,17 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+from duplex_vocab.stages.align import align_corpora
+from duplex_vocab.stages.fetch import Corpus
 
 from duplex_vocab.align import options as precision
 from duplex_vocab.align import running
 from duplex_vocab.align import running as slurm
 from duplex_vocab.align.aligner import Aligner
+from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.align.loss_limits import Limit, save_limit
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import align_source, is_aligned, speech_sources
-from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.config import Config
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner
@@ -26,8 +28,6 @@ from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.manifest import ReadOptions
 from duplex_vocab.corpora.read import read_timings
-from duplex_vocab.stages.align import align_corpora
-from duplex_vocab.stages.fetch import Corpus
 from duplex_vocab.text.languages import resolve_language
 from support.speech import aligner, tune
 

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.chunks import Piece, unsplice
+from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import align_source, speech_sources
 from duplex_vocab.align.transcribing import Transcriber, is_loop
 from duplex_vocab.align.voices import gather_speech, without_words

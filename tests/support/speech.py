@@ -7,11 +7,13 @@ import numpy as np
 import soundfile
 
 from duplex_vocab.align.aligner import Aligner
+from duplex_vocab.align.checkpoint import WhisperFiles, locate_whisper
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.checkpoint import locate_whisper
+from duplex_vocab.core.executor import Worker
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import decode_audio
+from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import is_word, nfc, split_words
 
@@ -141,17 +143,40 @@ def trimmed(clip):
     return Clip(clip.name, clip.language, samples, clip.text, times, clip.speaker)
 
 
+@dataclass
+class Engine:
+    """A model and its settings, on a worker of its own that keeps it loaded."""
+
+    whisper: WhisperFiles
+    settings: AlignSettings
+    worker: Worker
+
+    def of(self, language="en", tally=None, reserve=(), **settings):
+        options, made = ReadOptions(language=language, reserve=reserve), []
+        settings = self.settings.model_copy(update=settings)
+        self.worker.run(lambda: made.append(Aligner(self.whisper, settings, options, tally or Tally())))
+        return made[0]
+
+
 @cache
-def aligner(size, method, lanes=1, **settings):
-    settings = AlignSettings(model=f"openai/whisper-{size}", method=method, **settings)
-    return Aligner(locate_whisper(settings.model), settings, lanes)
+def aligner(size, method="precise", lanes=1, **settings):
+    """`size` may also be a model's folder."""
+    model = f"openai/whisper-{size}" if isinstance(size, str) else str(size)
+    return Engine(
+        locate_whisper(model), AlignSettings(model=model, method=method, **settings), Worker(0, lanes)
+    )
+
+
+def hear(engine, audio, segments, language="en", tally=None, **settings):
+    """The streams of (channels, samples) with this transcript."""
+    recording = Recording("call", language, segments, lambda rate: audio, file="call.wav")
+    return list(engine.of(language, tally, **settings).run([recording]))
 
 
 def align_clips(engine, clips, tally=None):
     """For each clip, its streams."""
-    language = resolve_language(clips[0].language)
     streams = {clip.name: [] for clip in clips}
-    for stream in engine.align([clip.recording() for clip in clips], language, tally or Tally()):
+    for stream in engine.of(clips[0].language, tally).run([clip.recording() for clip in clips]):
         streams[stream.recording].append(stream)
     return list(streams.values())
 

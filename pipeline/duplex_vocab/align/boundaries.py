@@ -17,13 +17,22 @@ from numba import njit
 from duplex_vocab.align.transcript import Indices, Letters
 from duplex_vocab.align.trellis import FLOOR, STEP_SECONDS, Floats, Sound, Trellis
 
-# Every path near a rough one, weighed together: the forward-backward algorithm on a band of a trellis.
-
-
 Weights = npt.NDArray[np.float64]
 
 # A boundary may move to the rough start of a row this far back or ahead, and by some steps more.
 _ROWS_BACK, _ROWS_AHEAD, _MORE_STEPS = 2, 3, 8
+# Attention peaks this many steps before the boundary.
+_LEAD = 3
+# A step belongs to a letter while the attention on the boundary after it is still rising.
+_NEXT_NOW, _NEXT_EARLIER = 0.44, -0.29
+_QUIET_IN_LETTER = 0.11
+# The rough trellis's score for a pause knows music and other speech, which are not quiet.
+_IN_PAUSE, _QUIET_IN_PAUSE, _ROUGH_PAUSE, _PAUSE_COST = 0.12, 0.13, 0.1, 2.48
+_WITHIN_WORD = 2.27
+# From word to word: the attention on the boundary, and on the first letter, which peaks later after a space.
+_BOUNDARY, _FIRST_LETTER, _CHANGE = 1.03, -0.5, 2.76
+# For each decibel that the level falls: it does from a vowel to a consonant, and rises the other way.
+_FALL_TO_WORD, _FALL_WITH_SONORITY, _FALL_TO_PAUSE, _FALL_FROM_PAUSE = 0.051, 0.197, 0.133, -0.142
 
 
 class Band(NamedTuple):
@@ -47,6 +56,7 @@ def band_around(starts: Indices) -> Band:
 def median_starts(band: Band, stay: Weights, enter: Weights, jump: Weights) -> Weights:
     """The step, with its fraction, by which paths of half the weight have reached each row; then the end.
 
+    This is the forward-backward algorithm on a band of a trellis.
     A path weighs the product of `stay` over its cells, of `enter` where it comes from the row before, and of
     `jump` where it skips that row. It may skip the first and last rows. NaN if no path has any weight.
     """
@@ -88,38 +98,26 @@ def median_starts(band: Band, stay: Weights, enter: Weights, jump: Weights) -> W
     return starts
 
 
-# Attention peaks this many steps before the boundary.
-_LEAD = 3
-# A step belongs to a letter while the attention on the boundary after it is still rising.
-_NEXT_NOW, _NEXT_EARLIER = 0.44, -0.29
-_QUIET_IN_LETTER = 0.11
-# The rough trellis's score for a pause knows music and other speech, which are not quiet.
-_IN_PAUSE, _QUIET_IN_PAUSE, _ROUGH_PAUSE, _PAUSE_COST = 0.12, 0.13, 0.1, 2.48
-_WITHIN_WORD = 2.27
-# From word to word: the attention on the boundary, and on the first letter, which peaks later after a space.
-_BOUNDARY, _FIRST_LETTER, _CHANGE = 1.03, -0.5, 2.76
-# For each decibel that the level falls: it does from a vowel to a consonant, and rises the other way.
-_FALL_TO_WORD, _FALL_WITH_SONORITY, _FALL_TO_PAUSE, _FALL_FROM_PAUSE = 0.051, 0.197, 0.133, -0.142
-
-
 class BoundaryEvidence(NamedTuple):
     letters: Letters
     # (steps, rows): the logarithm of the heads' attention.
     pooled: Floats
     sound: Sound
     rough: Trellis
+    # (steps, rows): for lying outside the cue.
+    costs: Floats
 
 
 def place_words(evidence: BoundaryEvidence, starts: Indices, words: Indices) -> Weights:
     """The start and end in seconds of consecutive words, each given as its first and last row."""
-    letters, pooled, sound, rough = evidence
+    letters, pooled, sound, rough, costs = evidence
     # From the pause before the first word to the pause after the last.
     first, stop = words[0, 0] - 1, words[-1, 1] + 2
     steps = slice(starts[first], starts[stop])
     band = band_around(starts[first : stop + 1] - steps.start)
     # Without a space, the first letter's position is the one that attends to the boundary.
     columns = np.arange(len(letters.is_pause))
-    columns[letters.unheard] += 1
+    columns[letters.unattended] += 1
     log_weights = _log_weights(
         Band(band.low + first, band.high + first, band.offset - first),
         pooled[steps],
@@ -127,6 +125,7 @@ def place_words(evidence: BoundaryEvidence, starts: Indices, words: Indices) -> 
         letters.sonority,
         Sound(*(values[steps] for values in sound)),
         rough._replace(scores=rough.scores[steps]),
+        costs[steps],
     )
     placed = steps.start + median_starts(band, *np.exp(log_weights).astype(np.float64))
     return STEP_SECONDS * np.c_[placed[words[:, 0] - first], placed[words[:, 1] + 1 - first]]
@@ -134,7 +133,13 @@ def place_words(evidence: BoundaryEvidence, starts: Indices, words: Indices) -> 
 
 @njit(cache=True, nogil=True)
 def _log_weights(
-    band: Band, pooled: Floats, columns: Indices, sonority: Floats, sound: Sound, rough: Trellis
+    band: Band,
+    pooled: Floats,
+    columns: Indices,
+    sonority: Floats,
+    sound: Sound,
+    rough: Trellis,
+    costs: Floats,
 ) -> Floats:
     """For each cell: of being there, of coming from the row before, and of skipping a pause to get there."""
     low, high, offset = band
@@ -151,7 +156,7 @@ def _log_weights(
                 enter[cell] = _FALL_TO_PAUSE * fall - _PAUSE_COST
                 continue
             now, before = pooled[step, columns[row + 1]] - FLOOR, pooled[earlier, columns[row + 1]] - FLOOR
-            stay[cell] = _NEXT_NOW * now + _NEXT_EARLIER * before
+            stay[cell] = _NEXT_NOW * now + _NEXT_EARLIER * before - costs[step, row]
             stay[cell] += _QUIET_IN_LETTER * quiet * (sonority[row, 0] + sonority[row, 1]) / 2
             if not rough.optional[row - 1]:
                 enter[cell] = _WITHIN_WORD * (pooled[later, row] - FLOOR)

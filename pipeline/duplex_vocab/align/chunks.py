@@ -1,64 +1,118 @@
-"""From an aligned piece to timings records."""
+"""Chunks: the audio that Whisper takes at once. Cues are joined into them, and they become records."""
 
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from duplex_vocab.align.transcript import Entry, split_entries
+from duplex_vocab.align.transcript import Entry, count_words
+from duplex_vocab.align.voices import SAMPLE_RATE, Span, Track
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.text.languages import Language
 from duplex_vocab.text.words import is_word
 
-# Cutting a recording into pieces that Whisper can take whole.
-
-
-SAMPLE_RATE = 16_000
-FRAME_SAMPLES = 320
-FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
-WINDOW_FRAMES = 1500
 # A cue that outlasts the audio by more has lost some of its words' speech.
 _OVERHANG_SECONDS = 2.0
+_PUNCTUATION_MS = 2
 
 Times = npt.NDArray[np.float64]
-# A first sample, and the one after the last.
-Span = tuple[int, int]
+# A cue's samples, and its text.
+Cue = tuple[int, int, list[Entry]]
 
 
-@dataclass(slots=True)
-class Piece:
-    entries: list[Entry]
-    samples: Samples
-    # The first sample's place in the recording.
-    offset: int = 0
+@dataclass(frozen=True)
+class Origin:
+    """What the records of one channel say besides their words."""
+
+    clip: str = ""
+    group: str | None = None
+    # The index; None for mono and for a mix.
+    channel: int | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Chunk:
+    """Stretches of one channel, spliced together."""
+
+    track: Track | Samples
+    stretches: list[Span]
+    entries: list[Entry] = field(default_factory=list)
+    origin: Origin = field(default_factory=Origin)
+    is_transcribed: bool = False
+
+    @cached_property
+    def samples(self) -> Samples:
+        return np.concatenate([self.track[start:end] for start, end in self.stretches])
+
+    @property
+    def length(self) -> int:
+        return sum(end - start for start, end in self.stretches)
 
     @property
     def seconds(self) -> float:
-        return len(self.samples) / SAMPLE_RATE
-
-    @property
-    def frames(self) -> int:
-        return len(self.samples) // FRAME_SAMPLES
+        return self.length / SAMPLE_RATE
 
     @property
     def has_time_for_its_letters(self) -> bool:
         """Nobody says a letter in under 10 ms."""
-        return 0 < sum(end - start for start, end in (e.sounded for e in self.entries)) <= 2 * self.frames
+        return (
+            0 < sum(end - start for start, end in (e.sounded for e in self.entries)) <= self.length // 320 * 2
+        )
+
+    def part(self, start_s: float, end_s: float, entries: Sequence[Entry] = ()) -> "Chunk":
+        """Between these times of the spliced audio."""
+        stretches, start, end = [], round(start_s * SAMPLE_RATE), round(end_s * SAMPLE_RATE)
+        for first, last in self.stretches:
+            if max(0, start) < min(end, last - first):
+                stretches.append((first + max(0, start), min(last, first + end)))
+            start, end = start - (last - first), end - (last - first)
+        return replace(self, stretches=stretches, entries=list(entries))
+
+    def cues(self) -> Times:
+        """Each entry's cue, in seconds from the chunk's start. Only a chunk of one stretch has any."""
+        cues = [entry.cue or (0, np.inf) for entry in self.entries]
+        return np.array(cues) - self.stretches[0][0] / SAMPLE_RATE
+
+    def unsplice(self, times: Times) -> Times:
+        """From words' times in the chunk to the recording's. Each keeps within the stretch at its middle."""
+        spans = np.array(self.stretches) / SAMPLE_RATE
+        # Stretches that touch are one, since a word may lie across their joint.
+        apart = spans[1:, 0] > spans[:-1, 1]
+        starts, ends = spans[np.r_[True, apart], 0], spans[np.r_[apart, True], 1]
+        spliced_ends = np.cumsum(ends - starts)
+        homes = np.searchsorted(spliced_ends[:-1], times.mean(axis=1), side="right")[:, None]
+        return np.clip(times + (ends - spliced_ends)[homes], starts[homes], ends[homes])
+
+    def described(self) -> dict[str, Any]:
+        """The further keys of its records."""
+        origin = self.origin
+        extra = {
+            "piece": [round(edge / SAMPLE_RATE, 3) for edge in (self.stretches[0][0], self.stretches[-1][1])],
+            "clip": origin.group not in (None, origin.clip) and origin.clip,
+            "channel": origin.channel is not None and origin.channel + 1,
+            "transcribed": self.is_transcribed,
+        }
+        return {key: value for key, value in (extra | origin.extra).items() if value}
 
 
-@dataclass(slots=True)
+@dataclass
 class Timed:
-    # (entries, 2): start and end in seconds from the piece's start. Rows of mere punctuation mean nothing.
+    """What a method finds for a chunk."""
+
+    # (entries, 2): start and end in seconds from the chunk's start. Rows of mere punctuation mean nothing.
     times: Times
     loss: float
-
-
-def count_words(entries: Sequence[Entry]) -> int:
-    return sum(is_word(entry.text) for entry in entries)
+    mismatch: float | None = None
+    # (entries, 2): the loss of each one's tokens under the chunk's audio, and under silence.
+    entry_losses: Times | None = None
+    # How far attention strays from the letters' path.
+    surprise: float = 0
 
 
 def segment_span(segment: Segment, length: int) -> Span:
@@ -68,48 +122,14 @@ def segment_span(segment: Segment, length: int) -> Span:
     return start, max(start, min(end, length))
 
 
-def join_segments(
-    segments: Sequence[Segment],
-    samples: Samples,
-    language: Language,
-    seconds: float,
-    fits: Callable[[Sequence[Entry]], bool],
-    is_parted: Callable[[int, int], bool],
-    tally: Tally,
-    reserve: Collection[str] = (),
-) -> Iterator[Piece]:
-    """Join neighbours while they last at most `seconds`, their tokens fit, and the gap does not part them.
-
-    One segment that is too long by itself comes out alone, for `longform` to divide.
-    """
-    spans = _spans(segments, len(samples), language, tally, reserve)
-    if not spans:
-        return
-    start, end, entries = spans[0]
-    for next_start, next_end, more in spans[1:]:
-        if (
-            max(end, next_end) - start <= seconds * SAMPLE_RATE
-            and fits(entries + more)
-            and not is_parted(end, next_start)
-        ):
-            end, entries = max(end, next_end), entries + more
-        else:
-            # A copy, so that a waiting piece does not hold its whole recording in memory.
-            yield Piece(entries, samples[start:end].copy(), start)
-            start, end, entries = next_start, next_end, more
-    yield Piece(entries, samples[start:end].copy(), start)
-
-
-def _spans(
-    segments: Sequence[Segment], length: int, language: Language, tally: Tally, reserve: Collection[str]
-) -> list[tuple[int, int, list[Entry]]]:
-    """The segments in order of time, as first sample, end and entries."""
+def ordered_cues(
+    segments: Sequence[Segment], length: int, split: Callable[[Segment], list[Entry]], tally: Tally
+) -> list[Cue]:
     spans: dict[Span, list[Entry]] = {}
     tag_cues: list[tuple[int, list[Entry]]] = []
     for segment in segments:
-        entries = split_entries(segment, language, reserve)
+        entries, span = split(segment), segment_span(segment, length)
         words = count_words(entries)
-        span = segment_span(segment, length)
         if not words and not any(entry.tag for entry in entries):
             tally.drop("segments_without_words")
         elif span[0] >= length or (segment.end_s or 0) > length / SAMPLE_RATE + _OVERHANG_SECONDS:
@@ -119,91 +139,88 @@ def _spans(
         else:
             # Lines without times share one span, and so run on as one text.
             spans.setdefault(span, []).extend(entries)
-    ordered = [(*span, entries) for span, entries in sorted(spans.items(), key=lambda item: item[0][0])]
+    cues = [(*span, entries) for span, entries in sorted(spans.items(), key=lambda item: item[0])]
     # A cue of tags alone is not heard, and is only written with the cue before it.
     for start, entries in tag_cues:
-        if ordered:
-            before = max(0, bisect(ordered, start, key=lambda span: span[0]) - 1)
-            ordered[before][2].extend(
-                Entry("", False, e.speaker, replace(e.tag, text=e.written)) for e in entries if e.tag
+        if cues:
+            before = max(0, bisect(cues, start, key=lambda cue: cue[0]) - 1)
+            cues[before][2].extend(
+                replace(e, text="", after_space=False, tag=e.written) for e in entries if e.tag
             )
         else:
             tally.drop("segments_without_words")
-    return ordered
+    return cues
 
 
-_PUNCTUATION_MS = 2
+def join_cues(cues: Sequence[Cue], may_join: Callable[[Cue, Cue], bool]) -> list[Cue]:
+    """Neighbours become one. A cue that ends within the one before stays apart, since its words overlap."""
+    joined: list[Cue] = []
+    last = 0
+    for start, end, entries in cues:
+        if joined and end < joined[last][1]:
+            joined.append((start, end, entries))
+        elif joined and may_join(joined[last], (start, end, entries)):
+            joined[last] = joined[last][0], end, joined[last][2] + entries
+        else:
+            joined.append((start, end, entries))
+            last = len(joined) - 1
+    return joined
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """What a piece's records say besides their words."""
-
-    clip: str
-    group: str | None
-    language: str
-    model: str
-    method: str
-    audio: str | None = None
-    heard_as: str | None = None
-    # The index; None for mono and for a mix.
-    channel: int | None = None
-    # Of a transcribed piece: the stretches of the recording that its samples are spliced from.
-    stretches: Sequence[Span] = ()
-
-    @property
-    def channel_number(self) -> int | None:
-        return None if self.channel is None else self.channel + 1
+def gather_stretches(
+    stretches: Sequence[Span], seconds: float, reach_seconds: float = np.inf
+) -> list[list[Span]]:
+    """Runs that add up to at most `seconds` and lie within `reach_seconds`, cut at long pauses."""
+    runs, first = [], 0
+    while first < len(stretches):
+        stop, total = first + 1, stretches[first][1] - stretches[first][0]
+        while stop < len(stretches):
+            start, end = stretches[stop]
+            total += end - start
+            if total > seconds * SAMPLE_RATE or end - stretches[first][0] > reach_seconds * SAMPLE_RATE:
+                stop = longest_pause(stretches, range((first + 4 * stop + 4) // 5, stop + 1))
+                break
+            stop += 1
+        runs.append(list(stretches[first:stop]))
+        first = stop
+    return runs
 
 
-def piece_streams(piece: Piece, timed: Timed, origin: Provenance) -> Iterator[Stream]:
-    """One stream for each speaker of the piece."""
-    start_s = piece.offset / SAMPLE_RATE
-    seconds, edges = timed.times + start_s, np.array([start_s, start_s + piece.seconds])
-    if origin.stretches:
-        seconds = unsplice(seconds, origin.stretches)
-        inward = np.array([[0, 1], [-1, 0]]) / SAMPLE_RATE
-        edges = unsplice(edges[:, None] + inward, origin.stretches).diagonal()
-    times = np.rint(seconds * 1000).astype(int).tolist()
-    _place_tags(piece.entries, times, *np.rint(edges * 1000).astype(int).tolist())
-    _place_punctuation([is_word(entry.text) or bool(entry.tag) for entry in piece.entries], times)
-    unnamed = None if origin.channel is None else f"channel{origin.channel_number}"
-    by_speaker: dict[str | None, list[Word]] = {}
-    for entry, (start, end) in zip(piece.entries, times, strict=True):
-        by_speaker.setdefault(entry.speaker or unnamed, []).append((entry.written, start / 1000, end / 1000))
-    for speaker, words in by_speaker.items():
-        if any(entry.tag for entry in piece.entries):
-            words.sort(key=lambda word: word[1])
-        extra = {
-            "piece": [round(edge, 3) for edge in edges.tolist()],
-            "clip": origin.group not in (None, origin.clip) and origin.clip,
-            "audio": origin.audio,
-            "channel": origin.channel_number,
-            "transcribed": bool(origin.stretches),
-            "heard_as": origin.heard_as,
-            "zero_length_words": sum(end <= start and is_word(text) for text, start, end in words),
-        }
-        yield Stream(
-            origin.group or origin.clip,
-            origin.language,
-            words,
-            speaker,
-            round(timed.loss, 4),
-            model=origin.model,
-            method=origin.method,
-            extra={key: value for key, value in extra.items() if value},
+def longest_pause(stretches: Sequence[Span], among: Sequence[int]) -> int:
+    """Which of these stretches follows the longest pause; of equals, the last."""
+    return max(among, key=lambda index: (stretches[index][0] - stretches[index - 1][1], index))
+
+
+def chunk_streams(chunk: Chunk, timed: Timed, blank: Stream, with_losses: bool = False) -> Iterator[Stream]:
+    """One stream for each speaker of the chunk. `blank` has what all records of a run share."""
+    entries, origin, described = chunk.entries, chunk.origin, chunk.described()
+    times = np.rint(chunk.unsplice(timed.times) * 1000).astype(int).tolist()
+    _place_tags(entries, times, *(round(1000 * edge) for edge in described["piece"]))
+    _place_punctuation([is_word(entry.text) or bool(entry.tag) for entry in entries], times)
+    unnamed = None if origin.channel is None else f"channel{origin.channel + 1}"
+    by_speaker: dict[str | None, list[int]] = {}
+    for index, entry in enumerate(entries):
+        by_speaker.setdefault(entry.speaker or unnamed, []).append(index)
+    for speaker, own in by_speaker.items():
+        if any(entry.tag for entry in entries):
+            own.sort(key=lambda index: times[index][0])
+        words: list[Word] = [(entries[at].written, times[at][0] / 1000, times[at][1] / 1000) for at in own]
+        extra = dict(described)
+        if collapsed := sum(end <= start and is_word(text) for text, start, end in words):
+            extra["zero_length_words"] = collapsed
+        if timed.mismatch is not None:
+            extra["mismatch"] = round(timed.mismatch, 3)
+        if with_losses and timed.entry_losses is not None:
+            extra["word_losses"] = timed.entry_losses[own].round(3).tolist()
+            extra["surprise"] = round(timed.surprise, 3)
+        yield replace(
+            blank,
+            recording=origin.group or origin.clip,
+            words=words,
+            speaker=speaker,
+            loss=round(timed.loss, 4),
+            extra=extra,
         )
-
-
-def unsplice(times: Times, stretches: Sequence[Span]) -> Times:
-    """From words' times in spliced audio to the recording's. Each keeps within the speech at its middle."""
-    spans = np.array(stretches) / SAMPLE_RATE
-    # Stretches that touch are one, since a word may lie across their joint.
-    apart = spans[1:, 0] > spans[:-1, 1]
-    starts, ends = spans[np.r_[True, apart], 0], spans[np.r_[apart, True], 1]
-    spliced_ends = np.cumsum(ends - starts)
-    homes = np.searchsorted(spliced_ends[:-1], times.mean(axis=1), side="right")[:, None]
-    return np.clip(times + (ends - spliced_ends)[homes], starts[homes], ends[homes])
 
 
 def _place_tags(entries: Sequence[Entry], times: list[list[int]], start: int, end: int) -> None:
@@ -212,13 +229,13 @@ def _place_tags(entries: Sequence[Entry], times: list[list[int]], start: int, en
     for before, after in zip([-1, *words], [*words, len(entries)], strict=True):
         opens = times[before][1] if before >= 0 else start
         closes = times[after][0] if after < len(entries) else end
-        tags = [(index, tag) for index in range(before + 1, after) if (tag := entries[index].tag)]
-        for (cue_start, cue_end, fills), run in groupby(
-            tags, lambda each: (each[1].start_s, each[1].end_s, each[1].fills_its_cue)
+        tags = [index for index in range(before + 1, after) if entries[index].tag]
+        for (cue, fills), run in groupby(
+            tags, lambda at: (entries[at].cue, entries[at].is_cue_without_words)
         ):
-            span = np.array([cue_start or 0, end / 1000 if cue_end is None else cue_end]) * 1000
+            span = np.array(cue or (0, end / 1000)) * 1000
             first, last = span if fills else span.clip(opens, closes)
-            shares = [index for index, _ in run]
+            shares = list(run)
             cuts = np.linspace(first, last, len(shares) + 1).round().astype(int).tolist()
             for place, index in enumerate(shares):
                 times[index] = cuts[place : place + 2]

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from duplex_vocab.align.forcing import encoder_frames, force, spectrogram
-from duplex_vocab.align.network import Heard, Whisper
-from duplex_vocab.align.chunks import SAMPLE_RATE, Piece
-from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.align.checkpoint import WINDOW_FRAMES, Head
+from duplex_vocab.align.chunks import Chunk
+from duplex_vocab.align.network import FRAME_SAMPLES, EncoderOutput, Whisper, encoder_frames
+from duplex_vocab.align.transcript import WhisperTokenizer
 from duplex_vocab.align.trellis import (
     best_path,
     describe_sound,
@@ -23,10 +22,7 @@ from duplex_vocab.align.trellis import (
     path_surprise,
     pool,
 )
-from duplex_vocab.align.checkpoint import Head
-from duplex_vocab.core.records import Samples
 
-_OPENING_TOKENS = 150
 _HEADS_AT_ONCE = 80
 _CANDIDATES = 32
 _MOST_HEADS = 8
@@ -56,7 +52,7 @@ class Profile:
         return [1.0 if lag < _PROMPT_MS else _LATE_WEIGHT for lag in self.lags_ms.values()]
 
 
-# Chosen by `find_profile` on pieces of the TIMIT speakers set aside for fitting.
+# Chosen by `find_profile` on chunks of the TIMIT speakers set aside for fitting.
 SHIPPED_PROFILES = {
     "openai/whisper-tiny": Profile({(1, 2): -10, (2, 0): 0, (2, 5): 101, (3, 0): 98, (3, 1): 70}),
     "openai/whisper-base": Profile({(2, 2): 0, (3, 0): -22, (3, 1): 77, (4, 2): 10, (5, 1): 69, (5, 6): 114}),
@@ -68,15 +64,24 @@ SHIPPED_PROFILES = {
 }
 
 
-def find_profile(network: Whisper, speller: Speller, pieces: Sequence[Piece]) -> Profile:
-    """One piece of a few seconds will do. Of more, the half that best match their transcripts are used."""
-    by_loss = sorted(((_loss(network, speller, piece, True), n) for n, piece in enumerate(pieces)))
-    by_loss = by_loss[: (len(pieces) + 1) // 2]
-    rises = [_loss(network, speller, pieces[n], False) - loss for loss, n in by_loss]
+def find_profile(
+    network: Whisper, tokenizer: WhisperTokenizer, chunks: Sequence[Chunk], count: int
+) -> Profile:
+    """From the `count` chunks that best match their transcripts. One of a few seconds will do."""
+
+    def loss(chunk: Chunk, encoded: EncoderOutput) -> float:
+        return float(network.losses(encoded, tokenizer, tokenizer.subwords(chunk.entries).ids).mean())
+
+    whole = [(chunk, network.encode([chunk.samples], WINDOW_FRAMES)) for chunk in chunks]
+    whole = sorted(whole, key=lambda pair: loss(*pair))[:count]
+    cut = [
+        (chunk, network.encode([chunk.samples], encoder_frames(chunk.length, False))) for chunk, _ in whole
+    ]
+    rises = [loss(*short) - loss(*long) for short, long in zip(cut, whole, strict=True)]
     full_window = bool(np.median(rises) > _TOLERATED_RISE)
-    chosen = [pieces[n] for _, n in by_loss]
-    heads = _sharpest(network, speller, chosen[0], full_window)
-    observed = [_observe(network, speller, piece, heads, full_window) for piece in chosen]
+    chosen = whole if full_window else cut
+    heads = _sharpest(network, tokenizer, *chosen[0])
+    observed = [_observe(network, tokenizer, *pair, heads) for pair in chosen]
     shares, centres = (np.concatenate(arrays, axis=1) for arrays in zip(*observed, strict=True))
     quality = shares.mean(axis=1)
     ranked = np.argsort(-quality, kind="stable")[:_MOST_HEADS]
@@ -92,53 +97,28 @@ def find_profile(network: Whisper, speller: Speller, pieces: Sequence[Piece]) ->
     )
 
 
-def opening(network: Whisper, speller: Speller, units: Sequence[Sequence[Entry]], samples: Samples) -> Piece:
-    """A piece to find a profile on: a long transcript's first words, in the window that suits them best."""
-    entries = list(units[0])
-    for unit in units[1:]:
-        if sum(map(speller.letter_tokens, [*entries, *unit])) > _OPENING_TOKENS:
-            break
-        entries += unit
-    hop = 15 * SAMPLE_RATE
-    starts = range(0, max(1, min(len(samples) - hop, 8 * hop)), hop)
-    windows = [Piece(entries, samples[start : start + 2 * hop]) for start in starts]
-    return min(windows, key=lambda window: _loss(network, speller, window, True))
-
-
-def _hear(network: Whisper, piece: Piece, full_window: bool) -> tuple[Tensor, Heard]:
-    mel = spectrogram(network, piece.samples, encoder_frames(piece.frames, full_window))
-    return mel, network.encode(mel[None])
-
-
-def _loss(network: Whisper, speller: Speller, piece: Piece, full_window: bool) -> float:
-    heard = _hear(network, piece, full_window)[1]
-    return float(force(network, speller, heard, [speller.subwords(piece.entries).ids], [], True)[1][0].mean())
-
-
-def _sharpest(network: Whisper, speller: Speller, piece: Piece, full_window: bool) -> list[Head]:
+def _sharpest(
+    network: Whisper, tokenizer: WhisperTokenizer, chunk: Chunk, encoded: EncoderOutput
+) -> list[Head]:
     """The heads whose attention is most peaked and covers most frames (as in arXiv 2509.09987)."""
     every = [(layer, head) for layer in range(network.decoder_layers) for head in range(network.head_count)]
-    heard, ids = _hear(network, piece, full_window)[1], speller.letters(piece.entries).ids
-    sharpness = []
+    ids, sharpness = tokenizer.letters(chunk.entries).ids, []
     for first in range(0, len(every), _HEADS_AT_ONCE):
-        [scores], _ = force(network, speller, heard, [ids], every[first : first + _HEADS_AT_ONCE], False)
-        for head in scores:
-            attention = head[:, : piece.frames].softmax(dim=-1)
+        for head in network.attention(encoded, tokenizer, ids, every[first : first + _HEADS_AT_ONCE]):
+            attention = head[:, : chunk.length // FRAME_SAMPLES].softmax(dim=-1)
             sharpness.append(float(attention.norm(dim=0).sum() + attention.norm(dim=1).sum()))
     return sorted(every[index] for index in np.argsort(-np.array(sharpness), kind="stable")[:_CANDIDATES])
 
 
 def _observe(
-    network: Whisper, speller: Speller, piece: Piece, heads: list[Head], full_window: bool
+    network: Whisper, tokenizer: WhisperTokenizer, chunk: Chunk, encoded: EncoderOutput, heads: list[Head]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each head and letter: the share of attention on the head's own path, and its place in ms."""
-    letters = speller.letters(piece.entries)
-    mel, heard = _hear(network, piece, full_window)
-    [scores], _ = force(network, speller, heard, [letters.ids], heads, False)
-    sound = describe_sound(mel[:, : 2 * piece.frames].cpu().numpy())
+    letters, frames = tokenizer.letters(chunk.entries), chunk.length // FRAME_SAMPLES
+    sound = describe_sound(encoded.mel[0, :, : 2 * frames].cpu().numpy())
     shares, centres = [], []
-    for head in torch.split(scores, 1):
-        trellis = letter_trellis(pool(log_attention(head, letters, piece.frames), [0], [1]), letters, sound)
+    for head in torch.split(network.attention(encoded, tokenizer, letters.ids, heads), 1):
+        trellis = letter_trellis(pool(log_attention(head, letters, frames), [0], [1]), letters, sound)
         starts = best_path(trellis._replace(change=np.zeros_like(trellis.change)))
         shares.append(np.exp(-path_surprise(trellis.scores, starts))[~letters.is_pause])
         centres.append(5 * (starts[:-1] + starts[1:])[~letters.is_pause])

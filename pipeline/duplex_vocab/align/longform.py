@@ -1,4 +1,4 @@
-"""Following a long transcript through its audio, to learn roughly when its words are said.
+"""Following a long transcript through its audio, and dividing it into chunks at its pauses.
 
 Each window of audio is forced with more text than it can hold. The run of words that Whisper finds likelier
 with this audio than with none is anchored, and the next window starts at a pause near its end. Where nothing
@@ -14,13 +14,11 @@ import numpy.typing as npt
 import regex
 
 from duplex_vocab.align.boundaries import place_words
-from duplex_vocab.align.forcing import force, spectrogram
-from duplex_vocab.align.network import Heard
+from duplex_vocab.align.chunks import Chunk, Times
 from duplex_vocab.align.methods import PreciseMethod
-from duplex_vocab.align.chunks import SAMPLE_RATE, Piece, Times
-from duplex_vocab.align.transcript import Entry, Speller
+from duplex_vocab.align.network import EncoderOutput
+from duplex_vocab.align.transcript import Entry, WhisperTokenizer
 from duplex_vocab.align.trellis import STEP_SECONDS, best_path, path_surprise
-from duplex_vocab.core.records import Samples
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import is_word
 
@@ -39,6 +37,9 @@ _PATH_BREAK_EVEN, _PATH_WEIGHT = 3.0, 0.5
 # In nats. Skipping text cannot be undone, so it needs more.
 _EVIDENCE, _EVIDENCE_TO_SKIP = 20.0, 50.0
 _MOST_TRIES = 40
+_MARGIN_SECONDS, _LONG_PAUSE_SECONDS = 1.0, 3.0
+_OPENING_TOKENS, _OPENING_WINDOWS = 150, 8
+_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}\p{P}*$")
 
 
 @dataclass
@@ -50,27 +51,23 @@ class _Run:
 
 
 class _Window:
-    def __init__(self, method: PreciseMethod, samples: Samples, start: float) -> None:
-        first = round(start * SAMPLE_RATE)
-        self.piece = Piece([], samples[first : first + _WINDOW_SECONDS * SAMPLE_RATE])
-        self.start = start
-        self.is_last = first + len(self.piece.samples) >= len(samples)
-        self.mel = spectrogram(method.network, self.piece.samples, method.encoder_frames(self.piece))
-        self.heard = method.network.encode(self.mel[None])
+    def __init__(self, method: PreciseMethod, whole: Chunk, start: float) -> None:
+        self.chunk, self.start = whole.part(start, start + _WINDOW_SECONDS), start
+        self.is_last = start + _WINDOW_SECONDS >= whole.seconds
+        self.encoded = method.encode([self.chunk])
 
 
-class Follower:
-    def __init__(self, method: PreciseMethod, units: Sequence[Unit], samples: Samples) -> None:
-        self.method, self.units, self.samples = method, units, samples
-        self.silence = _Window(method, np.zeros(SAMPLE_RATE, dtype=np.float32), 0).heard
+class AnchorSearch:
+    def __init__(self, method: PreciseMethod, units: Sequence[Unit], whole: Chunk) -> None:
+        self.method, self.tokenizer, self.units, self.whole = method, method.tokenizer, units, whole
         self.losses_in_silence: dict[int, Times] = {}
 
     def anchors(self) -> Times:
         """Each unit's start and end in seconds, rising; NaN where it was not found."""
         times = np.full((len(self.units), 2), np.nan)
         unit, now, last_match = 0, 0.0, 0.0
-        while unit < len(self.units) and len(self.samples) / SAMPLE_RATE - now > 0.1:
-            window = _Window(self.method, self.samples, now)
+        while unit < len(self.units) and self.whole.seconds - now > 0.1:
+            window = _Window(self.method, self.whole, now)
             run = self._search(window, unit, min(_MOST_TRIES, 4 + int(now - last_match) // 5))
             if run is None and window.is_last:
                 break
@@ -78,7 +75,7 @@ class Follower:
                 now += _WINDOW_SECONDS - _OVERLAP_SECONDS
                 continue
             if run.spans[0, 0] > now + 2 * _LEAD_SECONDS or run.first > unit + _LEAD_UNITS:
-                window = _Window(self.method, self.samples, max(now, run.spans[0, 0] - _LEAD_SECONDS))
+                window = _Window(self.method, self.whole, max(now, run.spans[0, 0] - _LEAD_SECONDS))
                 run = self._match(window, run.first, _EVIDENCE) or run
             is_final = run.first + len(run.spans) == len(self.units)
             kept, now = (len(run.spans), now) if is_final else _best_pause(run.spans, window.start)
@@ -96,13 +93,13 @@ class Follower:
 
     def _end(self, start: int) -> int:
         """The end of the units from `start` that fill the decoder."""
-        speller, end, used = self.method.speller, start, 0
+        end, used = start, 0
         while end < len(self.units):
-            used += sum(map(speller.letter_tokens, self.units[end]))
-            if used > speller.room:
+            used += sum(map(self.tokenizer.letter_tokens, self.units[end]))
+            if used > self.tokenizer.room:
                 break
             end += 1
-        while not speller.fits_as_subwords([entry for unit in self.units[start:end] for entry in unit]):
+        while not self.tokenizer.fits_as_subwords(_entries(self.units[start:end])):
             end -= 1
         return end
 
@@ -114,15 +111,13 @@ class Follower:
     def _match(self, window: _Window, start: int, needed: float) -> _Run | None:
         method, units = self.method, self.units[start : self._end(start)]
         if start not in self.losses_in_silence:
-            self.losses_in_silence[start] = self._losses(units, self.silence)
-        gains = _LOSS_BREAK_EVEN * self.losses_in_silence[start] - self._losses(units, window.heard)
+            self.losses_in_silence[start] = self._losses(units, method.silence)
+        gains = _LOSS_BREAK_EVEN * self.losses_in_silence[start] - self._losses(units, window.encoded)
         if gains[slice(*best_run(gains))].sum() < needed / 4:
             return None
-        letters = method.speller.letters([entry for unit in units for entry in unit])
-        [scores], _ = force(
-            method.network, method.speller, window.heard, [letters.ids], method.profile.heads, False
-        )
-        found = method.evidence(scores, letters, window.mel, window.piece.frames)
+        letters = self.tokenizer.letters(_entries(units))
+        scores = method.network.attention(window.encoded, self.tokenizer, letters.ids, method.profile.heads)
+        found = method.evidence(window.chunk, scores, letters, window.encoded.mel[0])
         trellis = found.rough
         # With open ends, a gain for each boundary would reward running through the text.
         starts = best_path(trellis._replace(change=np.zeros_like(trellis.change)), True)
@@ -133,24 +128,26 @@ class Follower:
         gains += [_PATH_WEIGHT * on_path[first : last + 1].sum() for first, last in rows]
         spans = np.c_[starts[rows[:, 0]], starts[rows[:, 1] + 1]] * STEP_SECONDS
         if not window.is_last:
-            gains[spans[:, 1] > window.piece.seconds - _EDGE_SECONDS] = -np.inf
+            gains[spans[:, 1] > window.chunk.seconds - _EDGE_SECONDS] = -np.inf
         first, stop = best_run(gains)
         evidence = float(gains[first:stop].sum())
         if evidence < needed:
             return None
         spans = spans[first:stop]
-        if not method.speller.for_reference:
-            # The rough path finds pauses within long characters, at which a piece must not end.
+        if not self.tokenizer.for_reference:
+            # The rough path finds pauses within long characters, at which a chunk must not end.
             spans = place_words(found, starts, rows[first:stop])
         return _Run(start + first, window.start + spans, evidence)
 
-    def _losses(self, units: Sequence[Unit], heard: Heard) -> Times:
+    def _losses(self, units: Sequence[Unit], encoded: EncoderOutput) -> Times:
         """Each unit's share of the loss of its tokens."""
-        text = self.method.speller.subwords([entry for unit in units for entry in unit])
-        _, [losses] = force(self.method.network, self.method.speller, heard, [text.ids], [], True)
-        firsts = text.spans[np.cumsum([0, *map(len, units[:-1])]), 0]
-        totals = np.r_[0, losses.numpy().cumsum()]
-        return np.diff(np.interp(np.r_[firsts, text.offsets[-1]], text.offsets, totals))
+        text = self.tokenizer.subwords(_entries(units))
+        by_entry = text.by_entry(self.method.network.losses(encoded, self.tokenizer, text.ids).numpy())
+        return np.add.reduceat(by_entry, np.cumsum([0, *map(len, units[:-1])]))
+
+
+def _entries(units: Sequence[Unit]) -> list[Entry]:
+    return [entry for unit in units for entry in unit]
 
 
 def best_run(gains: Times) -> tuple[int, int]:
@@ -175,26 +172,18 @@ def _best_pause(spans: Times, window_start: float) -> tuple[int, float]:
     return int(chosen) + 1, ends[chosen] + pauses[chosen] / 2
 
 
-# Dividing a transcript without times, or one too long for Whisper, into pieces at its pauses.
-
-
-_MARGIN_SECONDS = 1.0
-_LONG_PAUSE_SECONDS = 3.0
-_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}\p{P}*$")
-
-
-def divide(method: PreciseMethod, piece: Piece, seconds: float, tally: Tally) -> Iterator[Piece]:
-    """Pieces that hold every word once, in order. Words that were not found lie between those that were."""
-    units = group_units(piece.entries, method.speller, tally)
+def divide(method: PreciseMethod, whole: Chunk, seconds: float, tally: Tally) -> Iterator[Chunk]:
+    """Chunks that hold every word once, in order. Words that were not found lie between those that were."""
+    units = group_units(whole.entries, method.tokenizer, tally)
     if not units:
         return
-    times = Follower(method, units, piece.samples).anchors()
-    unspoken = fill_times(times, units, piece.seconds)
+    times = AnchorSearch(method, units, whole).anchors()
+    unspoken = fill_times(times, units, whole.seconds)
     middles = (times[:-1, 1] + times[1:, 0]) / 2
     opens = np.maximum(np.r_[0, middles], times[:, 0] - _MARGIN_SECONDS)
-    closes = np.minimum(np.r_[middles, piece.seconds], times[:, 1] + _MARGIN_SECONDS)
+    closes = np.minimum(np.r_[middles, whole.seconds], times[:, 1] + _MARGIN_SECONDS)
     pauses = np.r_[times[1:, 0] - times[:-1, 1], np.inf]
-    # Text that was never said gets pieces of its own, so that its neighbours are not rejected with it.
+    # Text that was never said gets chunks of its own, so that its neighbours are not rejected with it.
     pauses[:-1][unspoken[1:] != unspoken[:-1]] = np.inf
     first = 0
     while first < len(units):
@@ -202,34 +191,43 @@ def divide(method: PreciseMethod, piece: Piece, seconds: float, tally: Tally) ->
         while (
             pauses[last] < _LONG_PAUSE_SECONDS
             and closes[last + 1] - opens[first] <= seconds
-            and method.speller.fits_as_letters(entries := entries + units[last + 1])
+            and method.tokenizer.fits_as_letters(entries := entries + units[last + 1])
         ):
             last += 1
         if pauses[last] < _LONG_PAUSE_SECONDS:
             # Of equal pauses, the latest.
             last -= int(pauses[(first + last) // 2 : last + 1][::-1].argmax())
-        start = round(opens[first] * SAMPLE_RATE)
-        end = min(round(closes[last] * SAMPLE_RATE), start + int(seconds * SAMPLE_RATE))
-        chosen = [entry for unit in units[first : last + 1] for entry in unit]
-        yield Piece(chosen, piece.samples[start:end].copy(), piece.offset + start)
+        end = min(closes[last], opens[first] + seconds)
+        yield whole.part(opens[first], end, _entries(units[first : last + 1]))
         first = last + 1
 
 
-def group_units(entries: Sequence[Entry], speller: Speller, tally: Tally) -> list[Unit]:
-    """Each word with the lone punctuation after it, so that no piece is mere punctuation."""
+def openings(whole: Chunk, tokenizer: WhisperTokenizer) -> list[Chunk]:
+    """A long transcript's first words, with each of the first windows in which they may be said."""
+    entries: list[Entry] = []
+    for unit in group_units(whole.entries, tokenizer, Tally()):
+        if entries and sum(map(tokenizer.letter_tokens, [*entries, *unit])) > _OPENING_TOKENS:
+            break
+        entries += unit
+    starts = range(0, max(1, int(whole.seconds) - 15), 15)[:_OPENING_WINDOWS] if entries else []
+    return [whole.part(start, start + 29, entries) for start in starts]
+
+
+def group_units(entries: Sequence[Entry], tokenizer: WhisperTokenizer, tally: Tally) -> list[Unit]:
+    """Each word with the lone punctuation after it, so that no chunk is mere punctuation."""
     units: list[Unit] = []
     unit: Unit = []
     for entry in entries:
-        if is_word(entry.text) and not speller.fits_as_letters([entry]):
+        if is_word(entry.text) and not tokenizer.fits_as_letters([entry]):
             tally.drop("words_too_long_for_whisper")
         elif is_word(entry.text):
             unit = [] if units else unit
-            if not speller.fits_as_letters([*unit, entry]):
+            if not tokenizer.fits_as_letters([*unit, entry]):
                 tally.drop("punctuation_too_long_for_whisper", len(unit))
                 unit = []
             unit.append(entry)
             units.append(unit)
-        elif speller.fits_as_letters([*unit, entry]):
+        elif tokenizer.fits_as_letters([*unit, entry]):
             unit.append(entry)
         else:
             tally.drop("punctuation_too_long_for_whisper")

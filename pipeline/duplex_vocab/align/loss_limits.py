@@ -1,26 +1,23 @@
 """Loss limits. One holds for one model, method and language."""
 
-import json
 import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.files import read_whole
 from duplex_vocab.core.records import Stream
+from duplex_vocab.core.settings import validate
 from duplex_vocab.core.store import write_json
+from duplex_vocab.core.stored import LOSS_LIMITS
 
-FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("loss_limits.json")
 
 # PolyPlex took this from clean Korean, and applied it to every language.
 _CARD_MODEL, _CARD_METHOD, _CARD_LIMIT = "openai/whisper-large-v3", "reference", 1.61
-# Version 0.1.0 did not know these weights, and named them by their folder or repository and this hash.
-_TURBO, _TURBO_SUFFIX = "openai/whisper-large-v3-turbo", "@261c6545"
 
 
 class Limit(BaseModel):
@@ -37,7 +34,7 @@ class Limit(BaseModel):
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return _TURBO if self.model.endswith(_TURBO_SUFFIX) else self.model, self.method, self.language
+        return self.model, self.method, self.language
 
 
 class _File(BaseModel):
@@ -46,46 +43,31 @@ class _File(BaseModel):
 
 
 def read_limits(path: Path) -> list[Limit]:
-    mend = "Write the file with `duplex-vocab calibrate`."
-    if not path.is_file():
-        raise InputError("There is no such file of loss limits", mend, path)
-    try:
-        content = json.loads(read_whole(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError("This is not valid JSON", mend, path, getattr(error, "lineno", None)) from None
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError("The loss limits are in a newer format", "Upgrade duplex-vocab.", path)
-    try:
-        return _File.model_validate(content).limits
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the top"
-        raise InputError(f"These are not loss limits (at {place}: {fault['msg']})", mend, path) from None
+    return validate(path, _File, LOSS_LIMITS.load(path)).limits
 
 
 def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
-    """The loss that this share of correct pieces stays under, for one model, method and language."""
+    """The loss that this share of correct chunks stays under, for one model, method and language."""
     losses: list[float] = []
     first = last = None
     for stream in streams:
         first = first or stream
-        # The speakers of one piece share its loss, and count once.
-        piece = (stream.recording, stream.extra.get("clip"), stream.extra.get("piece"), stream.loss)
-        if stream.loss is not None and piece != last:
+        # The speakers of one chunk share its loss, and count once.
+        chunk = (stream.recording, stream.extra.get("clip"), stream.extra.get("piece"), stream.loss)
+        if stream.loss is not None and chunk != last:
             losses.append(stream.loss)
-        last = piece
+        last = chunk
     needed = math.ceil(100 / (100 - percentile))
     if first is None or len(losses) < needed:
         raise InputError(
-            f"A percentile of {percentile:g} needs at least {needed} pieces, and there are {len(losses)}",
-            "Give more clean speech; 200 pieces or more make a steady limit.",
+            f"A percentile of {percentile:g} needs at least {needed} chunks, and there are {len(losses)}",
+            "Give more clean speech; 200 chunks or more make a steady limit.",
         )
     return Limit(
         model=first.model or "",
         method="reference" if first.method == "reference" else "precise",
         language=first.language,
-        # Of numpy's methods, the one whose expected share of new pieces over the limit is right at any size.
+        # Of numpy's methods, the one whose expected share of new chunks over the limit is right at any size.
         loss_limit=round(float(np.percentile(losses, percentile, method="weibull")), 3),
         percentile=percentile,
         median=round(float(np.median(losses)), 3),
@@ -97,7 +79,7 @@ def save_limit(path: Path, limit: Limit) -> None:
     """Add to the file, replacing a limit for the same model, method and language."""
     limits = {known.key: known for known in [*(read_limits(path) if path.exists() else []), limit]}
     entries = [limits[key].model_dump(exclude_none=True) for key in sorted(limits)]
-    write_json(path, {"format_version": FORMAT_VERSION, "limits": entries}, indent=1)
+    write_json(path, LOSS_LIMITS.stamp | {"limits": entries}, indent=1)
 
 
 def find_limit(

@@ -1,271 +1,307 @@
-"""The align stage: a speech source in, files of timings out."""
+"""The align stage: speech sources in, files of timings out.
 
+A part is a group of a corpus's files that can be read alone. A first reading, which decodes no audio, divides
+its recordings into shards. Each shard is named by its content and stored as soon as it is aligned.
+"""
+
+import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from duplex_vocab.align.checkpoint import UnknownToWhisper, WhisperFiles, whisper_for
 from duplex_vocab.align.loss_limits import find_limit
-from duplex_vocab.align.settings import AlignSettings, resolve_precision
-from duplex_vocab.align.running import finish
-from duplex_vocab.align.shards import SHARD_BYTES, Part
-from duplex_vocab.align.voices import Omission
-from duplex_vocab.align.checkpoint import WhisperFiles, locate_whisper
+from duplex_vocab.align.running import causes_of, runner_for
+from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.files import find_files
-from duplex_vocab.core.records import Stream
-from duplex_vocab.core.store import Store, checksum, digest, file_sha256, read_json, write_json
-from duplex_vocab.core.tally import QuietTally, log
-from duplex_vocab.corpora.fetch import Fetched, fetch
-from duplex_vocab.corpora.formats import check_format
-from duplex_vocab.corpora.manifest import FileEntry, Origin, ReadOptions, Source, load_manifest
-from duplex_vocab.corpora.read import MAX_CORRUPT_SHARE, read_timings, split_source
+from duplex_vocab.core.executor import Job, NotStored, Runner
+from duplex_vocab.core.records import Recording, Stream
+from duplex_vocab.core.store import Store, checksum, content_hash, digest, is_whole, read_json, write_json
+from duplex_vocab.core.tally import QuietTally, Tally, log
+from duplex_vocab.corpora.audio import audio_seconds
+from duplex_vocab.corpora.fetch import Fetched
+from duplex_vocab.corpora.manifest import Source
+from duplex_vocab.corpora.read import MAX_CORRUPT_SHARE, read_source, read_timings, split_source
 from duplex_vocab.corpora.timings.native import write_parquet
-from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import is_word
 
-# What SPEECH on a command line stands for: a manifest's sources, or files and folders as one source.
-
-
-def speech_sources(path: Path, options: ReadOptions, ignore: Path) -> list[tuple[Source, list[Fetched]]]:
-    """The speech in `options.language`. `ignore` is the output file or folder, which may lie among it."""
-    if path.suffix.lower() == ".toml" and not path.is_dir():
-        speech = [source for source in load_manifest(path) if source.role == "speech"]
-        if chosen := [source for source in speech if source.language == options.language]:
-            return [(source, fetch(source)) for source in chosen]
-        languages = ", ".join(sorted({str(source.language) for source in speech}))
-        mend = f"It has speech in: {languages}." if speech else 'Name a manifest with role = "speech".'
-        raise InputError(f"The manifest has no speech in {options.language}", mend, path)
-    check_format("speech", options.format)
-    # One recording may be named by its audio or its transcript.
-    alike = [p for p in sorted(path.parent.iterdir()) if _same_stem(p, path)] if path.is_file() else [path]
-    # An output folder may hold links to the speech, or the speech itself.
-    ignore = ignore.resolve()
-    files = find_files(alike)
-    if not (ignore.is_dir() and path.resolve().is_relative_to(ignore)):
-        files = [
-            file for file in files if not (file.path.parent.resolve() / file.path.name).is_relative_to(ignore)
-        ]
-    source = Source(
-        name="speech",
-        language=options.language,
-        role="speech",
-        options=options,
-        origin=Origin.model_validate({"folder": "."}),
-        files=(FileEntry(path=path.name or "."),),
-        manifest=path.absolute(),
-    )
-    return [(source, [Fetched(file.path.absolute(), checksum(file.path), file.name) for file in files])]
-
-
-def _same_stem(other: Path, path: Path) -> bool:
-    return other.is_file() and (other == path or other.name.startswith(f"{path.stem}."))
-
-
-# Raise a method's version whenever its timings or losses change.
-VERSIONS = {"reference": 2, "precise": 3}
+# A shard's mean length. A recording of a tenth of it is a shard by itself.
+SHARD_SECONDS = {"cpu": 600, "cuda": 10_800}
+# Of transcript, in UTF-8.
+_BYTES_A_SECOND = 18
 _TIMINGS, _ACCOUNT = "timings.parquet", "account.json"
 _SHOWN_RECORDINGS = 5
 _SUSPECT_SHARE = 0.25
-
-
-class UnknownToWhisper(InputError):
-    """The model has no token for the language."""
+_MISMATCHED, _JUDGED_WORDS = 0.75, 5
 
 
 @dataclass
 class Aligned:
-    files: list[Path]
-    content_hash: str
-    dropped: dict[str, int]
+    files: list[Path] = field(default_factory=list)
+    content_hash: str = digest([])
+    dropped: dict[str, int] = field(default_factory=dict)
     # For the caller to show.
-    warnings: list[str]
-    # Of the files: streams, words, transcribed_words, zero_length_words and streams_over_the_loss_limit.
+    warnings: list[str] = field(default_factory=list)
+    # Of the files: streams, words, transcribed_words, zero_length_words, streams_over_the_loss_limit and
+    # mismatched_streams.
     counts: dict[str, int] = field(default_factory=dict)
-    # Known only for a source that is transcribed, where the speech of every channel is looked for.
-    omitted: list[Omission] = field(default_factory=list)
 
     def streams(self) -> Iterator[Stream]:
         for file in self.files:
             yield from read_timings(file, tally=QuietTally())
 
 
-def whisper_for(source: Source, settings: AlignSettings) -> WhisperFiles:
-    settings = settings.for_source(source)
-    checkpoint = locate_whisper(settings.model or "", settings.revision)
-    own = source.language or ""
-    language = resolve_language(settings.heard_as.get(own, own))
-    if checkpoint.language_code(language) is None:
-        raise UnknownToWhisper(
-            f"{checkpoint.name} does not know {language.name} ({language.code})",
-            "Align it as a related language that it knows, with --heard-as L, or in a build with "
-            f'heard_as = {{ {own} = "L" }} under [align].',
-        )
-    return checkpoint
+@dataclass(frozen=True)
+class Part:
+    source: Source
+    files: list[Fetched]
+    whisper: WhisperFiles
+    settings: AlignSettings
+    max_corrupt_share: float
+
+    def recordings(self, tally: Tally) -> Iterator[Recording]:
+        return read_source(self.source, self.files, tally, self.max_corrupt_share)
+
+    def listing(self) -> Job:
+        files = [(file.name, file.sha256) for file in self.files]
+        causes = [self.source.describe(), files, SHARD_SECONDS[self.settings.device], self.max_corrupt_share]
+        return Job("shards", causes, self._list)
+
+    def shard(self, content: str, recordings: Iterable[Recording] = ()) -> Job:
+        options = self.source.options.model_dump(include={"language", "reserve", "remove"})
+        causes = [causes_of(self.whisper, self.settings), options, content]
+        return Job("aligned", causes, partial(self._align, recordings), version=1)
+
+    def align_shards(self, shards: Sequence[dict[str, Any]], store: Store) -> None:
+        """The one routine that every worker runs. It reads the part once for all these shards."""
+        recordings, read = self.recordings(QuietTally()), 0
+        for shard in shards:
+            own = list(islice(recordings, shard["first"] - read, shard["stop"] - read))
+            self.shard(shard["content"], own).run(store)
+            read = shard["stop"]
+
+    def _list(self, folder: Path) -> None:
+        """A shard ends after a recording that its own hash chooses, so a new one changes no other shard."""
+        tally, mean_seconds = QuietTally(), SHARD_SECONDS[self.settings.device]
+        hashes = {file.path.absolute(): file.sha256 for file in self.files}
+        archives, elsewhere = digest(sorted(hashes.values())), {}
+        shards: list[dict[str, Any]] = []
+        has_ended = True
+        for number, recording in enumerate(self.recordings(tally)):
+            elsewhere |= {str(path): _stamp(path) for path in recording.audio if path not in hashes}
+            audio = [hashes.get(path) or checksum(path) for path in recording.audio if path.is_file()]
+            cues = [list(map(astuple, each)) for each in (recording.segments, recording.dropped_cues)]
+            content = digest([recording.name, recording.group, recording.file, cues, audio or archives])
+            seconds = self._seconds(recording)
+            is_long = seconds > mean_seconds / 10
+            if has_ended or is_long or shards[-1]["seconds"] > 3 * mean_seconds:
+                shards.append({"first": number, "content": "", "seconds": 0})
+            shard = shards[-1]
+            shard.update(stop=number + 1, content=digest([shard["content"], content]))
+            shard["seconds"] += seconds
+            has_ended = is_long or int(digest(recording.name)[:8], 16) / 16**8 < seconds / mean_seconds
+        write_json(folder / _ACCOUNT, _account(tally) | {"shards": shards, "elsewhere": elsewhere})
+
+    def _seconds(self, recording: Recording) -> float:
+        """About how much audio there is to hear. Even a one-word clip costs time and memory."""
+        if recording.audio and self.settings.transcribe:
+            return max(1, audio_seconds(recording.audio[0]))
+        return 1 + sum(len(segment.text.encode()) for segment in recording.segments) / _BYTES_A_SECOND
+
+    def _align(self, recordings: Iterable[Recording], folder: Path) -> None:
+        from torch import OutOfMemoryError
+
+        from duplex_vocab.align.aligner import Aligner
+
+        tally = QuietTally()
+        try:
+            streams = list(Aligner(self.whisper, self.settings, self.source.options, tally).run(recordings))
+        except OutOfMemoryError:
+            raise InputError(
+                "The GPU has too little free memory for this model, even for one chunk",
+                "Stop other programs on it, or use a smaller model. Finished shards are kept.",
+            ) from None
+        write_parquet(folder / _TIMINGS, streams)
+        write_json(folder / _ACCOUNT, _account(tally))
 
 
-def align_source(
-    source: Source,
-    fetched: Sequence[Fetched],
+def _stamp(path: Path) -> list[int] | None:
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None
+
+
+def _account(tally: Tally) -> dict[str, Any]:
+    return {"dropped": dict(tally.dropped), "warnings": tally.warnings}
+
+
+def align_sources(
+    speech: Sequence[tuple[Source, Sequence[Fetched]]],
     settings: AlignSettings,
-    store: Store,
-    workers: int,
+    runner: Runner,
     max_corrupt_share: float = MAX_CORRUPT_SHARE,
-    shard_bytes: int | None = None,
     limit_is_set: bool = False,
-) -> Aligned:
-    """Align what is not yet in the store. A language that Whisper lacks gives no files and a warning.
+) -> list[Aligned]:
+    """Align what is not stored yet. A language that Whisper lacks gives no files and a warning.
 
     `limit_is_set` says that the caller has a loss limit of its own, and needs no word about the records'.
     """
-    try:
-        checkpoint = whisper_for(source, settings)
-    except UnknownToWhisper as unknown:
-        return Aligned([], digest([]), {}, [f"{unknown.problem}, so it is not aligned. {unknown.mend}"])
-    language, settings = resolve_language(source.language or ""), settings.for_source(source)
-    limit, warnings = find_limit(checkpoint.name, settings.method, language.code, settings.limits)
-    if limit_is_set:
-        warnings = []
-    parts = plan_parts(source, fetched, settings, store, max_corrupt_share, shard_bytes)
-    finish([parts], settings, store, workers)
-    # The limit is written in afterwards, so that a new one costs no Whisper time.
-    folders = [
-        store.produce("timings", [part.folder.name, limit], partial(_gather, part, limit)) for part in parts
+    results, parts = [Aligned() for _ in speech], dict[int, list[Part]]()
+    for index, (source, fetched) in enumerate(speech):
+        try:
+            parts[index] = _parts(source, fetched, settings, max_corrupt_share)
+        except UnknownToWhisper as unknown:
+            results[index].warnings.append(f"{unknown.problem}, so it is not aligned. {unknown.mend}")
+    every = [part for own in parts.values() for part in own]
+    listings = iter(_finished_listings(every, settings, runner))
+    for index, own in parts.items():
+        if own:
+            results[index] = _gathered([(part, next(listings)) for part in own], runner.store, limit_is_set)
+    return results
+
+
+def _parts(source: Source, fetched: Sequence[Fetched], settings: AlignSettings, share: float) -> list[Part]:
+    settings = settings.for_source(source)
+    whisper = whisper_for(settings, source.language)
+    # Resolved here, so that machines of two kinds never mix precisions in one result.
+    settings = settings.model_copy(update={"precision": settings.precision_for(whisper.name)})
+    options = source.options.model_copy(
+        update={"language": source.language, "transcribe": settings.transcribe}
+    )
+    source = replace(source, options=options)
+    return [Part(source, files, whisper, settings, share) for files in split_source(source, fetched)]
+
+
+def _finished_listings(parts: list[Part], settings: AlignSettings, runner: Runner) -> list[dict[str, Any]]:
+    """Aligns every missing shard. One array, or one set of processes, serves all parts."""
+    store, jobs = runner.store, [part.listing() for part in parts]
+    for folder in filter(is_whole, (job.folder(store) for job in jobs)):
+        # A manifest may point to audio that is not among the corpus's files, nor in the listing's name.
+        if any(
+            _stamp(Path(path)) != stamp for path, stamp in read_json(folder / _ACCOUNT)["elsewhere"].items()
+        ):
+            shutil.rmtree(folder)
+    listings = [read_json(folder / _ACCOUNT) for folder in runner.run("list", jobs)]
+    waiting = []
+    for part, listing in zip(parts, listings, strict=True):
+        if missing := [
+            each for each in listing["shards"] if not is_whole(part.shard(each["content"]).folder(store))
+        ]:
+            waiting.append((part, missing))
+    if not waiting:
+        return listings
+    count, total = sum(len(missing) for _, missing in waiting), sum(len(each["shards"]) for each in listings)
+    if runner.dry:
+        raise NotStored(count, total)
+    # So that a worker loads each model once.
+    waiting.sort(key=lambda each: each[0].whisper.name)
+    largest = max((part.whisper for part, _ in waiting), key=lambda whisper: whisper.config["d_model"])
+    hearing = runner_for(settings, store, runner.workers, largest)
+    stripes = -(-hearing.processes // len(waiting))
+    tasks = [
+        partial(part.align_shards, missing[first::stripes], store)
+        for part, missing in waiting
+        for first in range(min(stripes, len(missing)))
     ]
-    accounts = [read_json(folder / _ACCOUNT) for folder in folders]
-    total = _sum_accounts(accounts)
-    corrupt = total["dropped"].get("corrupt_clips", 0)
-    if corrupt and corrupt > max_corrupt_share * (clips := sum(account["clips"] for account in accounts)):
-        first = next((text for text in total["warnings"] if text.startswith("Skipped")), "")
+    seconds = sum(shard["seconds"] for _, missing in waiting for shard in missing)
+    log.info(
+        f"[align] computing {count} of {total}: about {seconds / 60:,.0f} min of audio, with {largest.name}"
+    )
+    hearing.execute("align", tasks, seconds)
+    return listings
+
+
+def _gathered(parts: Sequence[tuple[Part, dict[str, Any]]], store: Store, limit_is_set: bool) -> Aligned:
+    """One source's timings and account. The limit is written in last, so a new one costs no Whisper time."""
+    source, settings, whisper = parts[0][0].source, parts[0][0].settings, parts[0][0].whisper
+    language, label = source.language or "", f"{source.name} ({source.language})"
+    limit, warnings = find_limit(whisper.name, settings.method, language, settings.limits)
+    tally, counts, folders, placed = QuietTally(), Counter[str](), [], {}
+    tally.include({}, [] if limit_is_set else warnings)
+    for part, listing in parts:
+        shards = [part.shard(each["content"]).folder(store) for each in listing["shards"]]
+        job = Job("timings", [[shard.name for shard in shards], limit], partial(_join, shards, limit))
+        folders.append(job.run(store))
+        account = read_json(folders[-1] / _ACCOUNT)
+        for each in (listing, account):
+            tally.include(each["dropped"], each["warnings"])
+        counts.update(account["counts"], clips=listing["shards"][-1]["stop"] if shards else 0)
+        placed |= account["channels"]
+    corrupt, allowed = tally.dropped["corrupt_clips"], parts[0][0].max_corrupt_share
+    if corrupt > allowed * (
+        clips := counts.pop("clips") + sum(each["dropped"].get("corrupt_clips", 0) for _, each in parts)
+    ):
+        first = next((text for text in tally.warnings if text.startswith("Skipped")), "")
         raise InputError(
-            f"{corrupt:,} of the {clips:,} clips of {source.name} ({language.code}) are corrupt, and "
-            f"{max_corrupt_share:.1%} is allowed. {first}",
+            f"{corrupt:,} of the {clips:,} clips of {label} are corrupt; {allowed:.1%} may be. {first}",
             "Or raise max_corrupt_share in the config.",
         )
-    counts = sum((Counter(account["counts"]) for account in accounts), Counter[str]())
-    if collapsed := counts["zero_length_words"]:
-        warnings.append(
-            f"{source.name} ({language.code}): {collapsed:,} of {counts['words']:,} words have no length. "
-            "They count as alignment errors, not as cuts."
-        )
-    if counts["transcribed_words"] and settings.heard_as:
-        warnings.append(
-            f"{source.name} ({language.code}): {counts['transcribed_words']:,} words were transcribed as "
-            f"{settings.heard_as[language.code]}. Unless the model was tuned on {language.name}, they are "
-            "that other language's words."
-        )
-    omitted = [Omission(*each) for account in accounts for each in account["omitted"]]
-    if seconds := round(sum(omission.end_s - omission.start_s for omission in omitted)):
-        total["dropped"]["seconds_of_speech_without_words"] = seconds
-    _say_which_channels([each for account in accounts for each in account["channels"]])
-    over = counts["streams_over_the_loss_limit"]
-    if over > _SUSPECT_SHARE * counts["streams"] and not limit_is_set:
-        warnings.append(
-            f"{source.name} ({language.code}): {over:,} of {counts['streams']:,} streams are over the "
-            f"loss limit {limit}. If their transcripts are correct, run `duplex-vocab calibrate` on speech "
-            "of this kind."
-        )
-    return Aligned(
-        [folder / _TIMINGS for folder in folders],
-        digest([account["sha256"] for account in accounts]),
-        total["dropped"],
-        warnings + total["warnings"],
-        dict(counts),
-        omitted,
-    )
-
-
-def _say_which_channels(placed: Sequence[tuple[str, dict[str, list[int]]]]) -> None:
-    for recording, speakers in placed[:_SHOWN_RECORDINGS]:
+    for doubt in _doubts(counts, settings.heard_as.get(language), None if limit_is_set else limit):
+        tally.warn(f"{label}: {doubt}")
+    for recording, speakers in islice(placed.items(), _SHOWN_RECORDINGS):
         places = (f"{who} is on channel {' and '.join(map(str, found))}" for who, found in speakers.items())
         log.info(f"{recording}: {', '.join(places)}.")
     if len(placed) > _SHOWN_RECORDINGS:
         log.info('Other recordings also had their channels heard apart: see "channel" in each record.')
+    tally.drop(
+        "seconds_of_speech_without_words",
+        round(tally.dropped.pop("milliseconds_of_speech_without_words", 0) / 1000),
+    )
+    files, content = [folder / _TIMINGS for folder in folders], digest(list(map(content_hash, folders)))
+    return Aligned(files, content, dict(sorted(tally.dropped.items())), tally.warnings, dict(counts))
 
 
-def is_aligned(source: Source, fetched: Sequence[Fetched], settings: AlignSettings, store: Store) -> bool:
-    """Whether `align_source` would have nothing to do for Whisper."""
-    return all(part.unfinished() == [] for part in plan_parts(source, fetched, settings, store))
-
-
-def plan_parts(
-    source: Source,
-    fetched: Sequence[Fetched],
-    settings: AlignSettings,
-    store: Store,
-    max_corrupt_share: float = MAX_CORRUPT_SHARE,
-    shard_bytes: int | None = None,
-) -> list[Part]:
-    """Empty for a language that Whisper lacks."""
-    try:
-        checkpoint = whisper_for(source, settings)
-    except UnknownToWhisper:
-        return []
-    settings = settings.for_source(source)
-    shard_bytes = shard_bytes or SHARD_BYTES[settings.device]
-    # Resolved here, so that machines of two kinds never mix precisions in one result.
-    settings = settings.model_copy(update={"precision": resolve_precision(settings, checkpoint.name)})
-    options = {
-        "channel": settings.channel,
-        "transcribe": settings.transcribe,
-        "heard_as": settings.heard_as.get(source.language or ""),
-    }
-    source = replace(source, options=source.options.model_copy(update=options))
-    causes = {
-        "version": VERSIONS[settings.method],
-        "source": source.describe(),
-        "model": [checkpoint.name, checkpoint.fingerprint],
-        "settings": settings.model_dump(include={"method", "device", "precision"}),
-        "piece_seconds": float(settings.piece_seconds),
-        "shard_bytes": shard_bytes,
-    }
-    parts, singles = [], store.locate("recordings", causes)
-    for files in split_source(source, fetched):
-        folder = store.locate("shards", causes | {"files": [(file.name, file.sha256) for file in files]})
-        parts.append(
-            Part(source, files, checkpoint, settings, shard_bytes, max_corrupt_share, folder, singles)
+def _doubts(counts: Counter[str], heard_as: str | None, limit: float | None) -> Iterator[str]:
+    if collapsed := counts["zero_length_words"]:
+        yield (
+            f"{collapsed:,} of {counts['words']:,} words have no length. They count as alignment errors, not "
+            "as cuts."
         )
-    return parts
+    if counts["transcribed_words"] and heard_as:
+        yield (
+            f"{counts['transcribed_words']:,} words were transcribed as {heard_as}. Unless the model was "
+            "tuned on the corpus's language, they are that other language's words."
+        )
+    over, mismatched, streams = (
+        counts["streams_over_the_loss_limit"],
+        counts["mismatched_streams"],
+        counts["streams"],
+    )
+    if mismatched > _SUSPECT_SHARE * streams:
+        yield (
+            f"the text of {mismatched:,} of {streams:,} streams hardly fits their audio. "
+            "Check that transcripts and audio belong together, the times of the cues, and the language."
+        )
+    elif over > _SUSPECT_SHARE * streams and limit is not None:
+        yield (
+            f"{over:,} of {streams:,} streams are over the loss limit {limit}. If their transcripts are "
+            "correct, run `duplex-vocab calibrate` on speech of this kind."
+        )
 
 
-def _gather(part: Part, limit: float | None, folder: Path) -> None:
-    shards = part.shard_names() or []
-    counts = Counter[str]()
+def _join(shards: Sequence[Path], limit: float | None, folder: Path) -> None:
+    tally, counts = QuietTally(), Counter[str]()
     # For the first recordings with a transcript on a channel: each speaker's channels.
     placed: dict[str, dict[str, list[int]]] = {}
 
-    def streams() -> Iterator[Stream]:
-        for shard in shards:
-            for stream in read_timings(part.timings(shard), tally=QuietTally()):
-                stream.loss_limit = limit
-                counts["streams"] += 1
-                words = sum(is_word(text) for text, _, _ in stream.words)
-                counts["words"] += words
-                if stream.extra.get("transcribed"):
-                    counts["transcribed_words"] += words
-                elif (channel := stream.extra.get("channel")) and len(placed) <= _SHOWN_RECORDINGS:
-                    who = "the transcript" if stream.speaker == f"channel{channel}" else str(stream.speaker)
-                    speakers = placed.setdefault(stream.extra.get("clip", stream.recording), {})
-                    speakers[who] = sorted({*speakers.get(who, []), channel})
-                counts["zero_length_words"] += stream.extra.get("zero_length_words", 0)
-                counts["streams_over_the_loss_limit"] += limit is not None and (stream.loss or 0) > limit
-                yield stream
+    def counted(stream: Stream) -> Stream:
+        stream.loss_limit, extra = limit, stream.extra
+        words = sum(is_word(text) for text, _, _ in stream.words)
+        counts.update(streams=1, words=words, zero_length_words=extra.get("zero_length_words", 0))
+        counts["streams_over_the_loss_limit"] += limit is not None and (stream.loss or 0) > limit
+        counts["mismatched_streams"] += words >= _JUDGED_WORDS and extra.get("mismatch", 0) > _MISMATCHED
+        if extra.get("transcribed"):
+            counts["transcribed_words"] += words
+        elif (channel := extra.get("channel")) and len(placed) <= _SHOWN_RECORDINGS:
+            who = "the transcript" if stream.speaker == f"channel{channel}" else str(stream.speaker)
+            speakers = placed.setdefault(extra.get("clip", stream.recording), {})
+            speakers[who] = sorted({*speakers.get(who, []), channel})
+        return stream
 
-    write_parquet(folder / _TIMINGS, streams())
-    accounts = [read_json(part.account(shard)) for shard in shards]
-    account = _sum_accounts([read_json(part.summary), *accounts])
-    account |= {
-        "omitted": [each for shard in accounts for each in shard["omitted"]],
-        "channels": list(placed.items()),
-    }
-    account |= {"counts": counts, "clips": read_json(part.summary)["clips"]}
-    write_json(folder / _ACCOUNT, account | {"sha256": file_sha256(folder / _TIMINGS)})
-
-
-def _sum_accounts(accounts: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    total = QuietTally()
-    for account in accounts:
-        total.include(account["dropped"], account["warnings"])
-    return {"dropped": dict(sorted(total.dropped.items())), "warnings": total.warnings}
+    streams = (stream for shard in shards for stream in read_timings(shard / _TIMINGS, tally=QuietTally()))
+    write_parquet(folder / _TIMINGS, map(counted, streams))
+    for account in (read_json(shard / _ACCOUNT) for shard in shards):
+        tally.include(account["dropped"], account["warnings"])
+    write_json(folder / _ACCOUNT, _account(tally) | {"counts": counts, "channels": placed})

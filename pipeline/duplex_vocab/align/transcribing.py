@@ -1,128 +1,166 @@
-"""Writing down a channel's speech, with openai-whisper's decoding on our network.
+"""Writing down speech by greedy decoding, and telling speech in another language.
 
 Whisper invents words in silence and loses its place across long pauses, so it hears only the stretches of
-speech, spliced together.
+speech, spliced together. docs/alignment-benchmarks.md has the measurements behind the constants.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import regex
 import torch
-from torch import Tensor
-from whisper.decoding import DecodingOptions, DecodingResult, DecodingTask, Inference, LogitFilter
-from whisper.tokenizer import Tokenizer
 
-from duplex_vocab.align.forcing import Batcher, spectrogram
-from duplex_vocab.align.network import Heard, Past, Whisper
-from duplex_vocab.align.chunks import SAMPLE_RATE, WINDOW_FRAMES, Piece, Span
-from duplex_vocab.align.voices import Voices, gather_speech, longest_pause, splice
-from duplex_vocab.align.checkpoint import WhisperFiles
-from duplex_vocab.core.records import Samples
-from duplex_vocab.core.tally import Tally
-from duplex_vocab.text.languages import Language
+from duplex_vocab.align.checkpoint import POSITIONS, PUBLISHED, WINDOW_FRAMES
+from duplex_vocab.align.chunks import Chunk, gather_stretches, longest_pause
+from duplex_vocab.align.network import EncoderOutput, KeyValues, Whisper, encoder_frames
+from duplex_vocab.align.transcript import WhisperTokenizer
+from duplex_vocab.align.voices import SAMPLE_RATE, Span
+from duplex_vocab.core.records import Word
 
-_POSITIONS, _MOST_TOKENS = 448, 420
 # Seconds of speech whose text fits Whisper. It spends two or three tokens on a letter of any other script.
-_SECONDS, _SECONDS_IN_OTHER_SCRIPTS = 20, 10
+_SECONDS, _SECONDS_IN_OTHER_SCRIPTS = 22, 10
 _COMPACT_SCRIPTS = ("Latn", "Cyrl", "Grek", "Arab", "Hebr", "Thai", "Hans", "Hant", "Jpan", "Kore")
-_REACH_SECONDS = 60
-_WINDOWS_AT_ONCE = 64
+_REACH_SECONDS = 90
+# The encoder's lengths: few, so that batches fill.
+_FRAMES = (384, 1152, WINDOW_FRAMES)
+_LEAST_TOKENS = 8
 # Ten characters four times in a row, or thirty three times. People repeat themselves less.
 _LOOP = regex.compile(r"(?s)(.{10,100}?)\1{3}|(.{30,200}?)\2{2}")
-_LOOP_CHECK_TOKENS = 32
+_LOOP_CHECK_TOKENS = 16
 # Whisper's own test for a window without speech.
 _NO_SPEECH, _LOW_LOG_PROBABILITY = 0.6, -1.0
+_MISSED_SECONDS = 2.0
 # Whisper has one language for both scripts of Chinese, and goes on in the one that it has just read.
-_PROMPTS = {"zh-Hans": "我们说话。", "zh-Hant": "我們說話。"}
+_SCRIPT_PROMPTS = {"zh-Hans": "我们说话。", "zh-Hant": "我們說話。"}
+# It leaves fillers out, unless the text before has some. A fine-tuned model has its own habits.
+_FILLER_PROMPTS = {
+    "en": "Um, so, uh, I... I mean, mm-hmm. Uh-huh. Um, okay.",
+    "zh-Hans": "嗯，那个，呃，我们说话。嗯。对，啊，哦。",
+    "zh-Hant": "嗯，那個，呃，我們說話。嗯。對，啊，哦。",
+}
+# Another language is certain in this much speech, at these odds, if Whisper also writes it fluently.
+_JUDGED_SECONDS, _OWN_LANGUAGE, _OTHER_LANGUAGE, _FLUENT, _JUDGED_TOKENS = 3, 0.02, 0.6, -0.8, 24
+# It takes each language of a group for the others.
+_RELATED = (
+    "hi ur pa sd ne mr sa gu, bn as, no nn sv da, is fo nn, id ms jw su, sr hr bs sl mk bg, cs sk, ru uk be, "
+    "es gl pt ca oc, fr oc ht, nl af, de lb yi, zh yue, th lo, tr az tk, fa tg ps, kk tt ba uz, it la, ar mt"
+)
 
 
 def is_loop(text: str) -> bool:
     return _LOOP.search(text) is not None
 
 
-class _Steps(Inference):
-    def __init__(self, network: Whisper, heard: Heard) -> None:
-        self.network, self.heard, self.past = network, heard, Past()
-
-    def logits(self, tokens: Tensor, audio_features: Tensor) -> Tensor:
-        return self.network.predict(self.heard, tokens[:, self.past.positions :], self.past)
+def are_related(one: str, other: str) -> bool:
+    return any({one, other} <= set(group.split()) for group in _RELATED.split(","))
 
 
-class _EndLoops(LogitFilter):
-    """A loop would run to the decoder's last position, and keep its whole batch waiting."""
-
-    def __init__(self, tokenizer: Tokenizer, first: int) -> None:
-        self.tokenizer, self.first = tokenizer, first
-
-    def apply(self, logits: Tensor, tokens: Tensor) -> None:
-        if tokens.shape[1] % _LOOP_CHECK_TOKENS == 0:
-            for row, written in enumerate(tokens[:, self.first :].tolist()):
-                if written and written[-1] != self.tokenizer.eot and is_loop(self.tokenizer.decode(written)):
-                    logits[row, self.tokenizer.eot] = logits[row].max() + 1
+class Written(NamedTuple):
+    text: str = ""
+    # The mean over its tokens and the end.
+    log_probability: float = 0
+    # Why it cannot be used, as a reason for the tally.
+    fault: str = ""
+    other_language: str | None = None
 
 
 class Transcriber:
-    def __init__(
-        self, checkpoint: WhisperFiles, network: Whisper, batcher: Batcher, heard_as: Language
-    ) -> None:
-        self.network, self.batcher = network, batcher
-        self.seconds = _SECONDS if heard_as.script in _COMPACT_SCRIPTS else _SECONDS_IN_OTHER_SCRIPTS
-        self.options = DecodingOptions(
-            language=checkpoint.language_code(heard_as),
-            prompt=_PROMPTS.get(heard_as.code),
-            sample_len=_MOST_TOKENS,
-            without_timestamps=True,
-            fp16=False,
-        )
-        # All that the library reads from its model, once `_Steps` gives the logits.
-        self.model = SimpleNamespace(
-            is_multilingual=checkpoint.multilingual,
-            num_languages=checkpoint.language_count,
-            dims=SimpleNamespace(
-                n_text_ctx=_POSITIONS, n_audio_ctx=WINDOW_FRAMES, n_audio_state=network.width
-            ),
-            decoder=SimpleNamespace(blocks=[]),
-        )
+    def __init__(self, network: Whisper, tokenizer: WhisperTokenizer, judges_language: bool) -> None:
+        self.network, self.tokenizer = network, tokenizer
+        whisper, openai, language = tokenizer.whisper, tokenizer.openai, tokenizer.language
+        self.judges_language = judges_language and whisper.multilingual
+        self.is_published = whisper.name in PUBLISHED.values()
+        is_compact = language.script in _COMPACT_SCRIPTS
+        self.seconds = _SECONDS if is_compact else _SECONDS_IN_OTHER_SCRIPTS
+        text = (_FILLER_PROMPTS if self.is_published else _SCRIPT_PROMPTS).get(language.code)
+        before = [openai.sot_prev, *tokenizer.encode(f" {text}")] if text else []
+        self.prompt = before + tokenizer.prompt
+        suppressed = torch.from_numpy(tokenizer.is_control.copy())
+        suppressed[list(openai.non_speech_tokens)], suppressed[tokenizer.end] = True, False
+        self.bias = torch.where(suppressed, -torch.inf, 0).to(network.device)
 
-    def transcribe(
-        self, voices: Voices, channel: int | None, tally: Tally, advance: Callable[[float], object]
-    ) -> Iterator[tuple[list[Span], str]]:
-        """Runs of the channel's stretches of speech, in order, each with its text."""
-        samples = voices.samples(channel)
-        runs = gather_speech(voices.speech(channel, self.seconds), self.seconds, _REACH_SECONDS)
-        for first in range(0, len(runs), _WINDOWS_AT_ONCE):
-            some = runs[first : first + _WINDOWS_AT_ONCE]
-            yield from sorted(self._write(samples, some, tally))
-            advance(sum(end - start for run in some for start, end in run) / SAMPLE_RATE)
+    def windows(self, stretches: Sequence[Span]) -> list[list[Span]]:
+        return gather_stretches(stretches, self.seconds, _REACH_SECONDS)
 
-    def _write(
-        self, samples: Samples, runs: list[list[Span]], tally: Tally
-    ) -> Iterator[tuple[list[Span], str]]:
-        """A run that loops or overflows is halved and heard again, so that only one stretch is lost."""
-        while runs:
-            pieces = [Piece([], splice(samples, run)) for run in runs]
-            results = self.batcher.run(pieces, lambda piece: WINDOW_FRAMES, self.decode)
-            halves = []
-            for run, result in zip(runs, results, strict=True):
-                loops = is_loop(result.text)
-                if result.no_speech_prob > _NO_SPEECH and result.avg_logprob < _LOW_LOG_PROBABILITY:
-                    tally.drop("stretches_that_whisper_took_for_noise", len(run))
-                elif not loops and len(result.tokens) < _MOST_TOKENS:
-                    yield run, result.text
-                elif len(run) > 1:
-                    cut = longest_pause(run, range(max(1, len(run) // 3), 2 * len(run) // 3 + 1))
-                    halves += [run[:cut], run[cut:]]
-                else:
-                    tally.drop("loops_of_repeated_text" if loops else "stretches_too_long_for_whisper")
-            runs = halves
+    def frames(self, chunk: Chunk) -> int:
+        needed = encoder_frames(chunk.length, full_window=not self.is_published)
+        return next(frames for frames in _FRAMES if frames >= needed)
 
-    def decode(self, pieces: Sequence[Piece]) -> list[DecodingResult]:
-        mel = torch.stack([spectrogram(self.network, piece.samples, WINDOW_FRAMES) for piece in pieces])
-        heard = self.network.encode(mel)
-        task = DecodingTask(self.model, self.options)
-        task.inference = _Steps(self.network, heard)
-        task.logit_filters.append(_EndLoops(task.tokenizer, task.sample_begin))
-        # The library takes only the batch's size and device from these, and would keep them in its results.
-        features = torch.zeros(1, device=self.network.device).expand(heard.states.shape)
-        return list(task.run(features))
+    def encode(self, chunks: Sequence[Chunk]) -> EncoderOutput:
+        return self.network.encode([chunk.samples for chunk in chunks], self.frames(chunks[0]))
+
+    def write(self, chunks: Sequence[Chunk], encoded: EncoderOutput) -> list[Written]:
+        no_speech, languages = self.identify(chunks, encoded)
+        room = POSITIONS - len(self.prompt)
+        limits = [min(room, _LEAST_TOKENS + round(room * chunk.seconds / self.seconds)) for chunk in chunks]
+        results = self.decode(encoded, self.prompt, limits)
+        for row, written in enumerate(results):
+            if languages[row]:
+                results[row] = Written(fault="stretches_in_another_language", other_language=languages[row])
+            elif no_speech[row] > _NO_SPEECH and written.log_probability < _LOW_LOG_PROBABILITY:
+                results[row] = Written(fault="stretches_that_whisper_took_for_noise")
+        return results
+
+    def identify(
+        self, chunks: Sequence[Chunk], encoded: EncoderOutput
+    ) -> tuple[list[float], list[str | None]]:
+        """Each chunk's probability of holding no speech, and its language where that is surely another."""
+        tokenizer, own = self.tokenizer, self.tokenizer.code
+        start = torch.full((len(chunks), 1), tokenizer.openai.sot)
+        logits = self.network.next_logits(encoded, start, KeyValues(room=1))
+        codes, tokens = zip(*tokenizer.whisper.languages.items(), strict=True)
+        languages: list[str | None] = [None] * len(chunks)
+        for row, shares in enumerate(logits[:, tokens].softmax(-1).tolist() if self.judges_language else []):
+            share, code = max(zip(shares, codes, strict=True))
+            is_other = shares[codes.index(own)] < _OWN_LANGUAGE and share > _OTHER_LANGUAGE
+            if is_other and chunks[row].seconds >= _JUDGED_SECONDS and not are_related(own, code):
+                # A language that Whisper knows poorly is often taken for one that it then cannot write.
+                [written] = self.decode(encoded.select([row]), tokenizer.prompt_for(code), [_JUDGED_TOKENS])
+                if written.log_probability > _FLUENT and not is_loop(written.text):
+                    languages[row] = code
+        return logits.softmax(-1)[:, tokenizer.openai.no_speech].tolist(), languages
+
+    def decode(self, encoded: EncoderOutput, prompt: list[int], limits: Sequence[int]) -> list[Written]:
+        """Greedily, with at most `limits` tokens. Rows leave the batch as they end, or begin to loop."""
+        end, decode = self.tokenizer.end, self.tokenizer.encoding.decode
+        past, tokens = KeyValues(room=len(prompt) + max(limits)), torch.tensor([prompt] * len(limits))
+        rows, results = list(range(len(limits))), dict[int, Written]()
+        texts, sums = [list[int]() for _ in rows], [0.0] * len(rows)
+        while rows:
+            logits = self.network.next_logits(encoded, tokens, past) + self.bias
+            if past.filled == len(prompt):
+                logits[:, [end, *self.tokenizer.encode(" ")]] = -torch.inf
+            best, tokens = logits.log_softmax(-1).max(-1, keepdim=True)
+            for row, [score], [token] in zip(rows, best.tolist(), tokens.tolist(), strict=True):
+                if row in results:
+                    continue
+                text, sums[row] = texts[row], sums[row] + score
+                text += [token] if token != end else []
+                is_over = token == end or len(text) == limits[row]
+                loops = (is_over or len(text) % _LOOP_CHECK_TOKENS == 0) and is_loop(decode(text))
+                if is_over or loops:
+                    fault = "" if token == end else "stretches_too_long_for_whisper"
+                    fault = "loops_of_repeated_text" if loops else fault
+                    results[row] = Written(decode(text).strip(), sums[row] / (len(text) + 1), fault)
+            # Leaving copies the others' keys and values, so it waits for a quarter of the rows.
+            going = [at for at, row in enumerate(rows) if row not in results]
+            if len(going) <= 0.75 * len(rows):
+                rows, tokens = [rows[at] for at in going], tokens[going]
+                encoded, past = encoded.select(going), past.select(going)
+        return [results[row] for row in range(len(limits))]
+
+
+def halves(stretches: list[Span]) -> list[list[Span]]:
+    cut = longest_pause(stretches, range(max(1, len(stretches) // 3), 2 * len(stretches) // 3 + 1))
+    return [stretches[:cut], stretches[cut:]]
+
+
+def missed(stretches: Sequence[Span], words: Sequence[Word]) -> Iterator[Span]:
+    """The stretches that got no word, and long gaps among the words of the others."""
+    spans = [(round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)) for _, start, end in words]
+    for first, last in stretches:
+        inside = [edge for span in spans if first <= sum(span) / 2 < last for edge in span]
+        edges = [first, *inside, last]
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            if not inside or end - start > _MISSED_SECONDS * SAMPLE_RATE:
+                yield start, end

@@ -14,13 +14,23 @@ from torch import Tensor
 
 from duplex_vocab.align.transcript import Letters
 
-# The best path through rows of scores, one row a step.
-#
-# This is DTW in which every row takes at least one step, except that a row for a pause may be skipped.
-
-
 Floats = npt.NDArray[np.float32]
 _NEVER = -1e30
+# Whisper scales its logarithms so that 1 is 40 dB.
+_DECIBELS = 40
+_BANDS = 16
+STEP_SECONDS = 0.01
+# Less attention than this on a frame says nothing, so one head cannot veto the others.
+FLOOR = -5.0
+_PAUSE_BONUS = 0.6
+_PAUSE_COST = 5.0
+# Music or untranscribed speech must go to a pause, and not to the nearest letter.
+_LOUD_PAUSE = FLOOR + 0.4
+# Before a word, its first letter's attention may spread thinly over the pause, which is no sign of speech.
+_THIN, _THIN_BONUS = -3.8, 0.1
+_WORD_PULL, _LETTER_PULL = 2.0, 0.5
+# A letter's cost for each step outside its cue rises to 1 at the margin, and is forbidding beyond it.
+CUE_MARGIN_SECONDS, _BEYOND_THE_MARGIN = 0.25, 20.0
 
 
 class Trellis(NamedTuple):
@@ -36,7 +46,10 @@ class Trellis(NamedTuple):
 
 @njit(cache=True, nogil=True)
 def best_path(trellis: Trellis, open_ends: bool = False) -> npt.NDArray[np.int64]:
-    """Each row's first step, then the number of steps. With open ends, the path may use any run of rows."""
+    """Each row's first step, then the number of steps. With open ends, the path may use any run of rows.
+
+    This is DTW in which every row takes at least one step, except that a row for a pause may be skipped.
+    """
     scores, optional, cost, change, pull = trellis
     steps, rows = scores.shape
     # Two rows of padding in front spare the inner loop its tests.
@@ -64,14 +77,6 @@ def best_path(trellis: Trellis, open_ends: bool = False) -> npt.NDArray[np.int64
     return np.searchsorted(visited, np.arange(rows + 1))
 
 
-# What the sound itself says about boundaries, from Whisper's spectrogram (mel bins, 10 ms steps).
-
-
-# Whisper scales its logarithms so that 1 is 40 dB.
-_DECIBELS = 40
-_BANDS = 16
-
-
 class Sound(NamedTuple):
     """One value a step."""
 
@@ -84,6 +89,7 @@ class Sound(NamedTuple):
 
 
 def describe_sound(mel: Floats) -> Sound:
+    """From Whisper's spectrogram: (mel bins, 10 ms steps)."""
     # The lowest bins hold hum and rumble.
     level = 10 * np.log10(np.exp(mel[len(mel) // 40 :] * np.float32(_DECIBELS / 10 * np.log(10))).sum(axis=0))
     background, speech = np.percentile(level, [5, 90])
@@ -104,23 +110,11 @@ def _change(mel: Floats) -> Floats:
     return (change / max(change.mean(), 1e-3)).astype(np.float32)
 
 
-STEP_SECONDS = 0.01
-# Less attention than this on a frame says nothing, so one head cannot veto the others.
-FLOOR = -5.0
-_PAUSE_BONUS = 0.6
-_PAUSE_COST = 5.0
-# Music or untranscribed speech must go to a pause, and not to the nearest letter.
-_LOUD_PAUSE = FLOOR + 0.4
-# Before a word, its first letter's attention may spread thinly over the pause, which is no sign of speech.
-_THIN, _THIN_BONUS = -3.8, 0.1
-_WORD_PULL, _LETTER_PULL = 2.0, 0.5
-
-
 def log_attention(scores: Tensor, letters: Letters, frames: int) -> Floats:
     """(heads, frames, rows), from the heads' scores at each decoder position."""
     rows = torch.from_numpy(letters.positions).to(scores.device)
     attention = scores[..., :frames].index_select(1, rows).softmax(dim=-1)
-    attention[:, torch.from_numpy(letters.unheard)] = 0
+    attention[:, torch.from_numpy(letters.unattended)] = 0
     return attention.add_(np.exp(FLOOR)).log_().transpose(1, 2).contiguous().cpu().numpy()
 
 
@@ -155,6 +149,16 @@ def letter_trellis(pooled: Floats, letters: Letters, sound: Sound) -> Trellis:
     scores[:, pauses] = np.maximum(np.maximum(pause_scores, _LOUD_PAUSE), thin)
     pull = np.where(pauses | np.roll(pauses, 1), _WORD_PULL, _LETTER_PULL).astype(np.float32)
     return Trellis(scores, pauses, (pauses * _PAUSE_COST).astype(np.float32), sound.change, pull)
+
+
+def cue_costs(cues: npt.NDArray[np.float64], letters: Letters, steps: int) -> Floats:
+    """(steps, rows), from each entry's cue in seconds. A pause may lie anywhere."""
+    costs, times = np.zeros((steps, len(letters.is_pause)), np.float32), np.arange(steps) * STEP_SECONDS
+    for (start, end), (first, last) in zip(cues, letters.spans, strict=False):
+        if last:
+            outside = np.maximum(0, np.maximum(start - times, times - end)) / CUE_MARGIN_SECONDS
+            costs[:, first : last + 1] = np.where(outside > 1, _BEYOND_THE_MARGIN, outside)[:, None]
+    return costs
 
 
 @njit(cache=True, nogil=True)

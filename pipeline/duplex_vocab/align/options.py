@@ -1,0 +1,1 @@
+from duplex_vocab.align.settings import AlignSettings as AlignSettings
