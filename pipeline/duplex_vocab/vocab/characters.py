@@ -84,9 +84,14 @@ def standard_characters(language: Language) -> list[str]:
     return sorted(set(map(nfc, characters)))
 
 
-def character_tokens(language: Language, known: Container[str]) -> list[str]:
-    """Tier 1: each standard character `c`, and `▁c` for single letters and digits, where not yet known."""
+def character_tokens(language: Language, known: Container[str], digraphs: bool = True) -> list[str]:
+    """Tier 1: each standard character `c`, and `▁c` for single letters and digits, where not yet known.
+
+    Without `digraphs`, a sequence such as `dzs` is taken apart.
+    """
     characters = standard_characters(language)
+    if not digraphs:
+        characters = sorted(set("".join(characters)))
     starts = [WORD_START + each for each in characters if _LETTER_OR_DIGIT.fullmatch(each)]
     return [piece for piece in characters + starts if piece not in known]
 
