@@ -151,7 +151,7 @@ def sound_calls(tuning):
 def short_turns(tuning):
     print("| Turns under a second | Turns | Keep their sound | Found as speech |\n|---|--:|--:|--:|")
     speakers = [(samples[None], [turns]) for samples, turns in mandarin(tuning)]
-    for name, recordings in (("Mandarin", speakers), ("Calls", calls(tuning)), ("Spliced", spliced(tuning))):
+    for name, recordings in (("Mandarin and calls", speakers + calls(tuning)), ("Spliced", spliced(tuning))):
         rows = []
         for audio, turns in recordings:
             voices = Voices(audio)

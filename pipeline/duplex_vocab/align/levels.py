@@ -134,7 +134,7 @@ class Levels:
     def _echo_paths(self, channel: int, source: int) -> list[tuple[slice, _EchoPath]]:
         """A block in which the source says too little to judge by takes the nearest path that was found."""
         blocks, divide = self._blocks(), self._dividing_balance(channel, source)
-        is_active = self.active(source).any(axis=1)
+        is_active = self.active(source).sum(axis=1) > 0
         if not is_active.any():
             return []
         # By the median too, or a loud beep would make all speech seem faint.

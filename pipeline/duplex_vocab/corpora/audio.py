@@ -82,7 +82,7 @@ class AudioSource:
     place: Path | str | None = None
 
     def __call__(self, rate: int) -> Audio:
-        tracks = []
+        tracks: list[_Track] = []
         for content in self.files:
             own: dict[int, _Track] = {}
             for options in _parts(content):

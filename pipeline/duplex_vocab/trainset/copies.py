@@ -84,7 +84,7 @@ def find_copies(fingerprints: Sequence[bytes]) -> dict[int, int]:
     for one, other in _candidates(moments):
         if not groups.connected(one, other) and _is_copy(moments[one], moments[other]):
             groups.merge(one, other)
-    originals = {}
+    originals: dict[int, int] = {}
     for group in groups.subsets():
         has_channels, steps, _ = max(headers[index] for index in group)
         original = min(

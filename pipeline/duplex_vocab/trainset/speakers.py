@@ -64,18 +64,14 @@ def channels_by_sound(streams: Sequence[Stream], voices: Voices) -> list[int | N
     """Each stream's channel, from 1, whatever it states. None if its speaker is heard on no one channel."""
     # A stream that names neither speaker nor channel is judged alone.
     labels = [
-        (
-            stream.speaker,
-            channel_of(stream),
-            index if not stream.speaker and channel_of(stream) is None else 0,
-        )
+        (stream.speaker or channel_of(stream) or f"#{index}", channel_of(stream))
         for index, stream in enumerate(streams)
     ]
-    words = defaultdict(list)
+    words: dict[object, list[Word]] = defaultdict(list)
     for label, stream in zip(labels, streams, strict=True):
         words[label] += stream.words
     power = voices.own_power()
-    channels = {label: _channel_of_words(own, label[1], power) for label, own in words.items()}
+    channels = {label: _channel_of_words(words[label], label[1], power) for label in set(labels)}
     return [channels[label] for label in labels]
 
 
