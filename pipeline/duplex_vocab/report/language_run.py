@@ -277,6 +277,9 @@ def language_details(
     """All that a report quotes of a corpus comes from here, and none of it is private or excluded."""
 
     def may_quote(text: str) -> bool:
+        # A word that has lost its neighbours may be part of a phone number, however few its digits.
+        if any(map(str.isdecimal, text)):
+            return False
         return mask(text, run.prepared.language.code) == text and not any(map(excludes, text.split()))
 
     prepared, encoders = run.prepared, {"before": run.before, "after": [*run.stages.values()][-1]}
