@@ -7,8 +7,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
-from duplex_vocab.report.explore import read_report
+from duplex_vocab import InputError, build_vocabulary, extend_vocabulary, read_report
 from duplex_vocab.report.formatting import rate, visible
 from duplex_vocab.report.summary import STAND_IN_WARNING
 from support.reports import HOSTILE, csv_rows, rendered, saved_figures, with_text

@@ -229,21 +229,7 @@ class SavedSettings(Saved):
     filters: Filters
 
 
-class RunFacts(Saved):
-    """What was asked for, and on which data."""
-
-    kind: Literal["build", "extend", "adapt"]
-    name: str
-    settings: SavedSettings
-    sources: list[SourceTerms]
-    aligner: AlignerUsed | None
-    skipped_languages: list[str]
-    warnings: list[str]
-
-
 class BaseFacts(Saved):
-    model_config = ConfigDict(protected_namespaces=())
-
     model_tokens: Count
     # Of a build.
     donor_tokens: Count | None = None
@@ -288,10 +274,26 @@ class SizeCurve(Saved):
         )
 
 
-class VocabularyFacts(Saved):
-    """What was made. A build that stopped early has None for what its later stages give."""
-
+class Summary(Saved):
+    # What was asked for, and on which data.
+    format_version: int
+    kind: Literal["build", "extend", "adapt"]
+    name: str
+    versions: dict[str, str]
+    settings: SavedSettings
+    method: str
+    objective: Objective
+    encoding: Encoding
+    frame_ms: int
+    budget: int | None
+    sources: list[SourceTerms]
+    aligner: AlignerUsed | None
+    borrowed_from: str | None
+    skipped_languages: list[str]
+    warnings: list[str]
+    # What was made. A build that stopped early has None for what its later stages give.
     stand_in: bool
+    stand_in_warning: str | None
     size: Count
     head_rows: Count | None
     blocks: dict[str, tuple[Count, Count]] | None
@@ -303,6 +305,11 @@ class VocabularyFacts(Saved):
     changed: dict[str, ChangedWords] = {}
     size_asked: Count | None = None
     size_curve: SizeCurve | None = None
+    tiers: Tiers
+    rare_token_share: Rate | None
+    languages: dict[Code, LanguageFigures]
+    # Of `adapt`.
+    training: TrainingFacts | None = None
 
     @model_validator(mode="after")
     def _order_by_stage_and_id(self) -> Self:
@@ -310,37 +317,10 @@ class VocabularyFacts(Saved):
         self.blocks = self.blocks and dict(sorted(self.blocks.items(), key=lambda block: block[1]))
         return self
 
-
-class Summary(VocabularyFacts, RunFacts):
-    format_version: int
-    versions: dict[str, str]
-    method: str
-    objective: Objective
-    encoding: Encoding
-    frame_ms: int
-    budget: int | None
-    stand_in_warning: str | None
-    borrowed_from: str | None
-    tiers: Tiers
-    rare_token_share: Rate | None
-    languages: dict[Code, LanguageFigures]
-    # Of `adapt`.
-    training: TrainingFacts | None = None
-
     @property
     def raw(self) -> bool:
         """Whether growth, the targets and the verdicts go by the raw rate."""
         return self.objective == "raw"
-
-    def sources_of(self, code: str) -> list[str]:
-        named = (
-            f"{each.name} ({each.role}, non-commercial)"
-            if each.noncommercial
-            else f"{each.name} ({each.role})"
-            for each in self.sources
-            if code in each.languages
-        )
-        return list(dict.fromkeys(named))
 
 
 class CutWord(Saved):

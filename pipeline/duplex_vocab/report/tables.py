@@ -1,4 +1,8 @@
-"""The report's named tables. Each is saved as tables/<name>.csv, and the templates place it on a page."""
+"""The report's named tables. Each is saved as tables/<name>.csv, and the templates place it on a page.
+
+To add a column, add a `Column` to its table's list. A table of languages takes any key of `language_rows`,
+which has every field of `LanguageFigures`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
@@ -85,7 +89,7 @@ _DROPS = {
 def overview_tables(summary: Summary, details: Mapping[str, LanguageDetails]) -> dict[str, Table]:
     languages = language_rows(summary)
     tables = [
-        _verdicts(languages),
+        _verdicts(languages, summary.raw),
         _languages(languages, summary.raw),
         _shares(languages),
         _results(summary),
@@ -154,6 +158,8 @@ def language_rows(summary: Summary) -> list[Record]:
             "measured": measured,
             "cut_before": each.rate_before(raw=False),
             "raw_before": each.rate_before(raw=True),
+            "other_before": each.rate_before(not summary.raw),
+            "other_rate": each.cut_rate if summary.raw else each.raw_cut_rate,
             "verdict": verdict(each, summary.raw),
             "goal": each.target if measured else None,
             "on_eval": side if measured else None,
@@ -163,7 +169,8 @@ def language_rows(summary: Summary) -> list[Record]:
     return sorted(rows, key=lambda row: (not row["measured"], row["name"].text))
 
 
-def _verdicts(languages: list[Record]) -> Table:
+def _verdicts(languages: list[Record], raw: bool) -> Table:
+    """All of the rate that the vocabulary was grown for, and then the other rate."""
     columns = [
         _NAME,
         Column("verdict", "Verdict"),
@@ -172,6 +179,7 @@ def _verdicts(languages: list[Record]) -> Table:
         Column("fixable", "More tokens could fix", "rate"),
         Column("only_fit", "Only fit can", "rate"),
         Column("goal", "Target", "rate"),
+        Column("other_rate", "Now, by the cut rate" if raw else "Now, by the raw rate", "rate"),
         _CODE,
         _TIMING,
     ]
@@ -180,7 +188,7 @@ def _verdicts(languages: list[Record]) -> Table:
 
 def terminal_table(summary: Summary) -> Table:
     """The verdicts in 100 columns, with the rate that the vocabulary was not grown for."""
-    other, other_key = ("cut", "cut_rate") if summary.raw else ("raw", "raw_cut_rate")
+    other = "cut" if summary.raw else "raw"
     columns = [
         Column("language", "code"),
         Column("before", "before", "rate"),
@@ -189,8 +197,8 @@ def terminal_table(summary: Summary) -> Table:
         Column("only_fit", "by fit", "rate"),
         Column("goal", "target", "rate"),
         Column("verdict", "verdict"),
-        Column(f"{other}_before", f"{other} before", "rate"),
-        Column(other_key, f"{other} now", "rate"),
+        Column("other_before", f"{other} before", "rate"),
+        Column("other_rate", f"{other} now", "rate"),
         Column("left_out_share", "left out", "rate"),
     ]
     return Table("verdicts", columns, language_rows(summary))
