@@ -138,6 +138,28 @@ def test_the_model_card_credits_every_source_and_names_their_limits(built, tmp_p
     assert "CLDR" in card
 
 
+def test_the_recipe_stands_beside_the_published_figures_and_says_what_compares(built, tmp_path):
+    def compared(summary):
+        folder = rendered(tmp_path, summary, {}) / "tables"
+        totals = {row["figure"]: row for row in csv_rows(folder / "published_totals.csv")}
+        return totals, {row["language"]: row for row in csv_rows(folder / "published_languages.csv")}
+
+    summary = saved_figures(built)[0]
+    totals, languages = compared(summary)
+    assert {row["comparable"] for row in totals.values()} == {"no: the base is not Helium"}
+    assert (totals["after export"]["ours"], totals["pruned"]["theirs"]) == (str(summary["size"]), "30685")
+    assert int(languages["ko"]["words"]) == summary["languages"]["ko"]["tiers"]["words"]
+    assert languages["ko"]["their_characters"] == "2432"
+    assert languages["ko"]["tier_1_comparable"] == "no: another donor"
+    assert languages["ko"]["comparable"] == "no: other corpora"
+
+    summary["base"]["model_tokens"] = 32_000
+    summary["sources"] = [summary["sources"][0] | {"name": name} for name in ("qwen3", "yodas2")]
+    totals, languages = compared(summary)
+    assert [totals[key]["comparable"] for key in ("after base", "pruned")] == ["yes", "no: fewer languages"]
+    assert [languages[code]["comparable"] for code in ("ko", "ja")] == ["roughly", "no: other timings"]
+
+
 def test_the_saved_settings_reproduce_the_build(built, tmp_path):
     shutil.copytree(built.parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out"))
     shutil.copy(built / "report/settings.toml", tmp_path)

@@ -230,6 +230,8 @@ class SavedSettings(Saved):
 
 
 class BaseFacts(Saved):
+    model_config = ConfigDict(protected_namespaces=())
+
     model_tokens: Count
     # Of a build.
     donor_tokens: Count | None = None

@@ -10,6 +10,7 @@ from operator import add
 from statistics import median
 
 from duplex_vocab.measure.placement import Moves
+from duplex_vocab.report import published
 from duplex_vocab.report.findings import PARAMETERS_A_TOKEN, Loss, by_timing, loss_of, mean_curves, verdict
 from duplex_vocab.report.formatting import Badge, Column, Link, Record, Table, listed
 from duplex_vocab.report.summary import Example, LanguageDetails, LanguageFigures, SourceTerms, Summary
@@ -27,6 +28,8 @@ _INTERVAL, _FLOOR = Column("interval", "95% interval", "interval"), Column("floo
 _RATE, _MEANING = Column("rate", "Rate", "rate"), Column("meaning", "What")
 _TOKEN_USES = (Column("token", "Token", "tokens"), Column("count", "Uses", "count"))
 _CURVE_ROWS, _FIRST_TO_REVIEW = 8, 8
+_COMPARABLE = Column("comparable", "Can be compared")
+_YES, _ROUGHLY = Badge("yes", "good"), Badge("roughly", "caution")
 
 _STAGES = {
     "base": "The starting vocabulary; in a build, with the donor's tokens",
@@ -103,6 +106,8 @@ def overview_tables(summary: Summary, details: Mapping[str, LanguageDetails]) ->
         _blocks(summary),
         sources_table(summary.sources),
     ]
+    if summary.kind == "build" and summary.method == "recipe":
+        tables += [_published_totals(summary), _published_languages(summary, languages)]
     if summary.training:
         tables += training_tables(summary.training).values()
     else:
@@ -296,6 +301,79 @@ def _batches(languages: list[Record]) -> Table:
             first = {"batch": "standard characters", "tokens": row["characters"], "rate": curve[0][1]}
             rows += [row | first, *(row | dict(batch, batch=batch.kind) for batch in row["batches"])]
     return Table("batches", columns, rows)
+
+
+def _obstacle(*conditions: tuple[bool, str]) -> Badge | None:
+    """Why a figure cannot be set against PolyPlex's: the first condition that does not hold."""
+    return next((Badge(f"no: {reason}") for holds, reason in conditions if not holds), None)
+
+
+def _has_qwen3(summary: Summary) -> tuple[bool, str]:
+    return any(each.name.startswith("qwen3") for each in summary.sources), "another donor"
+
+
+def _has_their_speech(summary: Summary) -> tuple[bool, str]:
+    return any(each.name in ("yodas2", "polyplex-timings") for each in summary.sources), "other corpora"
+
+
+def _published_totals(summary: Summary) -> Table:
+    columns = [
+        Column("figure", "Tokens"),
+        Column("ours", "This build", "count"),
+        Column("theirs", "PolyPlex", "count"),
+        Column("difference", "Difference", "change"),
+        _COMPARABLE,
+    ]
+    base = summary.base
+    has_helium = not summary.stand_in and not base.earlier_tokens and base.model_tokens == 32_000
+    of_merge = _obstacle((has_helium, "the base is not Helium"), _has_qwen3(summary))
+    has_all = summary.languages.keys() >= published.published_languages().keys()
+    of_rest = of_merge or _obstacle(_has_their_speech(summary), (has_all, "fewer languages"))
+    blocks = {name: end - start for name, (start, end) in (summary.blocks or {}).items()}
+    pruned = sum(summary.pruning.removed.values()) if summary.pruning else 0
+    merge = [(key.replace("_", " "), getattr(base, key) or 0, count) for key, count in published.BASE.items()]
+    sizes = [(f"after {key}", summary.sizes.get(key, 0), count) for key, count in published.SIZES.items()]
+    rest = [(f"block {key}", blocks.get(key, 0), count) for key, count in published.BLOCKS.items()]
+    groups = [
+        ([*merge, sizes[0]], of_merge or _YES),
+        ([*sizes[1:], ("pruned", pruned, published.PRUNED), *rest], of_rest or _ROUGHLY),
+    ]
+    rows = [
+        {"figure": name, "ours": ours, "theirs": theirs, "difference": ours - theirs, "comparable": badge}
+        for figures, badge in groups
+        for name, ours, theirs in figures
+    ]
+    return Table("published_totals", columns, rows)
+
+
+def _published_languages(summary: Summary, languages: list[Record]) -> Table:
+    columns = [
+        _NAME,
+        Column("characters", "Tier 1", "count"),
+        Column("their_characters", "Theirs", "count"),
+        Column("tier_1_comparable", "Can be compared"),
+        Column("words", "Tier 2", "count"),
+        Column("their_words", "Theirs", "count"),
+        Column("subwords", "Tier 3", "count"),
+        Column("their_subwords", "Theirs", "count"),
+        *RATE_COLUMNS,
+        Column("their_cut_rate", "Their cut rate", "rate"),
+        Column("target", "Target", "rate"),
+        Column("their_target", "Theirs", "rate"),
+        _COMPARABLE._replace(title="Tiers 2, 3 and rates can be compared"),
+        _TIMING,
+        Column("their_timing", "Theirs"),
+        _CODE,
+    ]
+    rows = []
+    for row in languages:
+        if theirs := published.published_languages().get(row["language"]):
+            same_timing = row["timing"].text == theirs.timing, "other timings"
+            own = {f"their_{key}": value for key, value in theirs._asdict().items()}
+            own["tier_1_comparable"] = _obstacle(_has_qwen3(summary)) or _YES
+            own["comparable"] = _obstacle(_has_their_speech(summary), same_timing) or _ROUGHLY
+            rows.append(row | own)
+    return Table("published_languages", columns, rows)
 
 
 def _size_curve(summary: Summary) -> Table:
