@@ -11,9 +11,7 @@ PACKAGE = Path(duplex_vocab.__file__).parent
 # From the top down. A module imports from its own layer and those below.
 LAYERS = [
     {"__init__", "__main__", "cli"},
-    {"adapt", "build", "extend", "plan"},
-    {"stages"},
-    {"adapting"},
+    {"adapt", "adaptation", "build", "extend", "plan"},
     {"config"},
     {"report"},
     {"moshi"},

@@ -12,14 +12,13 @@ from duplex_vocab.core.process import redirect_caches
 if TYPE_CHECKING:
     from duplex_vocab.build import build_vocabulary
     from duplex_vocab.core.records import Stream
-    from duplex_vocab.corpora.public import read_timings
+    from duplex_vocab.corpora import read_timings
     from duplex_vocab.extend import extend_vocabulary
     from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.placement import text_stream
-    from duplex_vocab.report.comparison import compare_tokenizers
-    from duplex_vocab.report.explore import read_report
     from duplex_vocab.report.grid import frame_grid
-    from duplex_vocab.report.measured import measure_timings
+    from duplex_vocab.report.measured import compare_tokenizers, measure_timings
+    from duplex_vocab.report.pages import read_report
 
 redirect_caches()
 
@@ -28,12 +27,12 @@ _HOMES = {
     "build_vocabulary": "build",
     "extend_vocabulary": "extend",
     "measure_timings": "report.measured",
-    "compare_tokenizers": "report.comparison",
-    "read_report": "report.explore",
+    "compare_tokenizers": "report.measured",
+    "read_report": "report.pages",
     "frame_grid": "report.grid",
     "text_stream": "measure.placement",
     "load_encoder": "measure.encoders",
-    "read_timings": "corpora.public",
+    "read_timings": "corpora",
     "Stream": "core.records",
 }
 __all__ = [
