@@ -249,7 +249,7 @@ def test_the_command(tmp_path, capsys):
     assert (status, json.loads(out)["raw_words"]) == (0, 98)
     assert "cut rate" in run(capsys, "measure", timings, "--tokenizer", tmp_path)[1]
     status, _, error = run(capsys, "measure", timings, "--tokenizer", tmp_path, "--frame-ms", 0)
-    assert (status, "frame_ms" in error) == (1, True)
+    assert (status, "--frame-ms" in error) == (1, True)
     with timings.open("a") as file:
         file.write('{"recording": "x"\n')
     status, out, error = run(capsys, "measure", timings, "--tokenizer", tmp_path)

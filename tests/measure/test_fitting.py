@@ -66,7 +66,7 @@ def test_speech_far_too_dense_keeps_every_token_and_is_pointed_out():
     moves.add(np.array([10, 11]), np.array([9, 13]), "calm")
     assert (moves.moved, moves.over_a_frame, moves.furthest_ms, moves.warning()) == (2, 1, 160, None)
     moves.add(np.array([100, 101]), np.array([100, 126]), "dense")
-    assert "dense at 8.1 s, by 2.0 s" in moves.warning() and "too small" in moves.warning()
+    assert "‹dense› at 8.1 s, by 2.0 s" in moves.warning() and "too small" in moves.warning()
 
 
 def test_a_word_longer_than_a_chunk_leaves_the_others_whole():

@@ -134,7 +134,7 @@ def test_a_word_table_beside_its_own_timings_is_warned_of(tmp_path, caplog, seed
     table, timings = tmp_path / "a.words.tsv", write_timings(tmp_path / "b.jsonl", speech(seed=seed))
     make_table(table, "--language", "el", "--timings", write_timings(tmp_path / "a.jsonl", speech()))
     make_table(tmp_path / "both.words.tsv", "--language", "el", "--timings", table, timings)
-    assert ("hold the same speech" in caplog.text) == warned
+    assert ("or given twice" in caplog.text) == warned
 
 
 def test_counts_made_from_the_transcripts_are_warned_of(tmp_path, caplog):

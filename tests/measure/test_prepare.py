@@ -174,3 +174,10 @@ def test_durations_in_the_wrong_unit_are_ignored():
     assert "in seconds" in wrong.warnings[0]
     means = [np.average(each.table.frames, weights=each.table.count) for each in (wrong, none)]
     assert means[0] == pytest.approx(means[1], rel=0.1)
+
+
+def test_no_excerpt_holds_part_of_a_spoken_phone_number():
+    said = (["well", "then"] * 20 + ["five", "eight", "one", "two", "three", "four", "six"]) * 12
+    words = [(word, 0.4 * at, 0.4 * at + 0.3) for at, word in enumerate(said)]
+    excerpts = prepared("en", [Stream(str(name), "en", words) for name in range(5)]).excerpts
+    assert {word for excerpt in excerpts for word, _, _ in excerpt} == {"well", "then"}

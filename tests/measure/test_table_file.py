@@ -1,4 +1,5 @@
 import contextlib
+import json
 import re
 
 import pytest
@@ -120,3 +121,14 @@ def test_a_table_made_of_an_unmasked_one_is_masked(tmp_path, capsys):
     old.write_text(VERSION_1 + "555-0199\t4\tkept\t2\t0\ttrain\n555-0188\t4\tkept\t1\t0\ttrain\n", "utf-8")
     run(capsys, "table", "--timings", old, "--language", "is", "--out", new)
     assert "000-0000\t4\tkept\t3\t" in new.read_text("utf-8")
+
+
+@pytest.mark.parametrize("frame_ms", [80, 40])
+def test_a_folder_of_tables_is_compared_at_its_own_frame_length(tmp_path, capsys, frame_ms):
+    (tmp_path / "tokenizer.json").write_text(donor_json())
+    timings, out = write_timings(tmp_path / "t.jsonl", toy_streams("el")), tmp_path / "tables/t.words.tsv"
+    run(capsys, "table", "--timings", timings, "--language", "el", "--frame-ms", frame_ms, "--out", out)
+    status, printed, _ = run(capsys, "compare", out.parent, "--tokenizer", tmp_path, "--json")
+    [result] = json.loads(printed)["results"]
+    assert (status, result["frame_ms"]) == (0, frame_ms)
+    assert result["cut"] == measure_timings(timings, tmp_path, frame_ms=frame_ms)["cut"]

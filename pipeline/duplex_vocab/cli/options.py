@@ -71,24 +71,14 @@ def add_options(
 
 def from_options(model: type[Model], arguments: argparse.Namespace, /, **values: Any) -> Model:
     """Settings from those of `add_options` that the model has. `values` go first."""
+    from duplex_vocab.core.settings import from_values
+
     given = {key: getattr(arguments, key) for key in arguments.setting_keys & model.model_fields.keys()}
-    return _validated(model, **given | values)
+    return from_values(model, {key: value for key, value in given.items() if value != []} | values, _flag)
 
 
-def _validated(model: type[Model], /, **values: Any) -> Model:
-    """None means the default, and an error names the option."""
-    from pydantic import ValidationError
-
-    from duplex_vocab.core.settings import advice
-
-    try:
-        return model(**{key: value for key, value in values.items() if value is not None and value != []})
-    except ValidationError as error:
-        fault = error.errors()[0]
-    if not fault["loc"]:
-        raise InputError("These options do not go together", advice(fault))
-    flag = "--" + str(fault["loc"][0]).replace("_", "-").replace("columns", "column")
-    raise InputError(f"Bad value {fault['input']!r} for {flag}", advice(fault))
+def _flag(key: str) -> str:
+    return "--" + key.partition(".")[0].replace("_", "-").replace("columns", "column")
 
 
 def add_rule_options(parser: argparse.ArgumentParser, *keys: str) -> None:
@@ -138,6 +128,7 @@ def reading_options(
     arguments: argparse.Namespace, language: str | None, role: str | None = None
 ) -> "ReadOptions":
     """A command that reads several roles names one, and a format of another role is then left out."""
+    from duplex_vocab.core.settings import from_values
     from duplex_vocab.corpora.formats import FORMATS, is_format
     from duplex_vocab.corpora.model_files import reserved_by
     from duplex_vocab.corpora.options import ReadOptions
@@ -156,8 +147,9 @@ def reading_options(
     tokenizers = getattr(arguments, "tokenizer", None) or []
     if not isinstance(tokenizers, list):
         tokenizers = [tokenizers]
-    given = {key: getattr(arguments, key) for key in ("unit", "tier", "charset", "as_written")}
-    options = _validated(ReadOptions, format=chosen, language=language, columns=columns, **given)
+    given = {key: getattr(arguments, key) for key in ("unit", "charset", "as_written")}
+    given.update(format=chosen, language=language, columns=columns, tier=arguments.tier or None)
+    options = from_values(ReadOptions, given, _flag)
     return options.keeping([*arguments.reserve, *reserved_by(*tokenizers)])
 
 

@@ -3,7 +3,7 @@
 import difflib
 import typing
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -28,16 +28,23 @@ class Settings(BaseModel):
 
     @classmethod
     def of(cls, **values: Any) -> Self:
-        """Settings from a command's options or a function's arguments; None means the default."""
-        try:
-            return cls(**{key: value for key, value in values.items() if value is not None})
-        except ValidationError as error:
-            fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        raise InputError(f"Bad value {fault['input']!r} for {key}", advice(fault))
+        """Settings from a command's options or a function's arguments."""
+        return from_values(cls, values)
 
 
-def advice(fault: ErrorDetails) -> str:
+def from_values(model: type[Model], values: dict[str, Any], label: Callable[[str], str] = str) -> Model:
+    """None means the default. `label` gives a key's name for an error."""
+    try:
+        return model(**{key: value for key, value in values.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if not fault["loc"]:
+        raise InputError("These settings do not go together", _advice(fault))
+    key = label(".".join(map(str, fault["loc"])))
+    raise InputError(f"Bad value {fault['input']!r} for {key}", _advice(fault))
+
+
+def _advice(fault: ErrorDetails) -> str:
     """Pydantic's complaint, as a sentence that says what to give."""
     return fault["msg"].removeprefix("Value error, ").replace("Input should", "It should").rstrip(".") + "."
 
@@ -60,7 +67,7 @@ def validate(path: Path | str, model: type[Model], content: Content) -> Model:
         problem, mend = f"The key '{key}' is missing", "Add it."
     else:
         value = "" if isinstance(fault["input"], dict) else f" {fault['input']!r:.60}"
-        problem, mend = f"Bad value{value} for '{key:.100}'" if key else "Bad settings", advice(fault)
+        problem, mend = f"Bad value{value} for '{key:.100}'" if key else "Bad settings", _advice(fault)
     raise InputError(problem, mend, path, find_line(path, location))
 
 

@@ -13,11 +13,7 @@ from duplex_vocab.core.files import Paths, as_paths, files_under
 from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.read import ReadOptions, read_text, read_timings
-from duplex_vocab.measure.overlap import (
-    warn_of_held_out_words,
-    warn_of_speech_given_twice,
-    without_timed_speech,
-)
+from duplex_vocab.measure.overlap import TEXT, TIMINGS, warn_of_shared_speech, without_timed_speech
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.splits import (
     SplitSettings,
@@ -36,8 +32,6 @@ NO_RUNNING_TEXT = (
     "{}: word tables and word counts hold no running text, so the encoding is per_word, which cuts far more. "
     "For the running encoding, give the timings or sentences themselves."
 )
-# The share of held-out forms that text may know. Beside a word table nothing else guards, so it is lower.
-_KNOWN_BESIDE_TABLE, _KNOWN_BESIDE_TIMINGS = 0.5, 0.9
 
 
 class LanguageData(NamedTuple):
@@ -157,11 +151,10 @@ def split_data(
         spoken, grouped_by = grouped_table(counter, settings)
         tally.drop("entries_without_letter_or_digit", counter.non_words)
         spoken = split_table(spoken, settings)
-        warn_of_speech_given_twice(
-            [*((private(file.name), file.table) for file in files), ("the timings", spoken)], tally
-        )
-        stored = concatenate([file.table.timed() for file in files])
-        counted = concatenate([file.table.untimed() for file in files])
+        names = [f"table {number} ({private(file.name)})" for number, file in enumerate(files, 1)]
+        timed = {name: file.table.timed() for name, file in zip(names, files, strict=True)}
+        untimed = {name: file.table.untimed() for name, file in zip(names, files, strict=True)}
+        stored, counted = concatenate(list(timed.values())), concatenate(list(untimed.values()))
         if stored.total(Status.KEPT) > spoken.total(Status.KEPT):
             grouped_by = max(files, key=lambda file: file.table.total(Status.KEPT)).grouped_by
         running = listed = Untimed.without_pace(concatenate([]))
@@ -170,23 +163,10 @@ def split_data(
             lines = without_timed_speech(lines, spoken, set(counter.recordings), language, tally)
             running = lines_table(lines, language, settings, tally)
             listed = counts_table([line for line in text if line.is_word_count], language, settings, tally)
+            untimed[TEXT] = concatenate([running.table, listed.table])
+        warn_of_shared_speech({TIMINGS: spoken} | timed, untimed if language else {}, tally)
         result[code] = Splits(spoken, stored, running, listed, counted, grouped_by, files, counter)
-        if language:
-            _check_what_has_no_order(result[code], tally)
     return result
-
-
-def _check_what_has_no_order(splits: Splits, tally: Tally) -> None:
-    texts = [splits.running.table, splits.listed.table]
-    warn_of_held_out_words(
-        "the timings", splits.spoken, [*texts, splits.counted], _KNOWN_BESIDE_TIMINGS, tally
-    )
-    for file in splits.files:
-        if len(splits.timed):
-            measured, others = file.table.timed(), [splits.counted]
-        else:
-            measured, others = file.table, [other.table for other in splits.files if other is not file]
-        warn_of_held_out_words(private(file.name), measured, texts + others, _KNOWN_BESIDE_TABLE, tally)
 
 
 def without_wrong_last_words(spoken: WordTable, tally: Tally) -> WordTable:

@@ -5,7 +5,7 @@ The readers drop copies among timings. Here are the inputs without times: text, 
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate, combinations
+from itertools import accumulate
 
 import numpy as np
 import regex
@@ -25,8 +25,10 @@ _PASSAGE_LETTERS, _PASSAGE_SYLLABLES = 28, 14
 _TELLING_FORMS = 20
 HELD_OUT_IN_TEXT = "Held-out speech may be in the text"
 _WARNING_SHARE = 0.05
-# Other speech says the same words, but gives many of them another number of frames.
-_TELLING_ROWS, _SAME_SPEECH_SHARE = 200, 0.98
+TIMINGS, TEXT = "the timings", "the text"
+# Of at least this many held-out forms, other inputs may know this share. Beside a word table nothing else
+# guards, so its share is lower.
+_KNOWN_BESIDE_TIMINGS, _KNOWN_BESIDE_TABLE, _KNOWN_BY_OTHER_SPEECH = (20, 0.9), (20, 0.5), (100, 0.98)
 
 
 def _parts(text: str) -> list[str]:
@@ -103,40 +105,31 @@ def without_timed_speech(
     return [line for line, repeated in zip(lines, repeats, strict=True) if not repeated]
 
 
-def warn_of_held_out_words(
-    name: str, measured: WordTable, texts: list[WordTable], share: float, tally: Tally
-) -> None:
-    """Where the order of words is lost, all that shows a transcript is that it knows the held-out forms."""
+def warn_of_shared_speech(timed: dict[str, WordTable], untimed: dict[str, WordTable], tally: Tally) -> None:
+    """Where the order of words is lost, all that shows the same speech is that it knows the held-out forms.
 
-    def forms(table: WordTable, rows: Array) -> set[str]:
-        return {"".join(_parts(table.words[word])) for word in np.unique(table.word[rows]).tolist()}
-
-    if not len(measured) or not any(map(len, texts)):
+    The inputs come by name, `TIMINGS` and `TEXT` among them. A word table may have a part in each.
+    """
+    timed = {name: table for name, table in timed.items() if len(table)}
+    untimed = {name: table for name, table in untimed.items() if len(table)}
+    if len(timed) + len(untimed) < 2:
         return
-    trains, sound = measured.split == Split.TRAIN, measured.status != Status.HIGH_LOSS
-    held_out = forms(measured, ~trains & sound) - forms(measured, trains)
-    covered = held_out & set().union(*(forms(text, text.count > 0) for text in texts))
-    if len(held_out) >= _TELLING_FORMS and len(covered) > share * len(held_out):
-        tally.warn(
-            f"{HELD_OUT_IN_TEXT}: it has {len(covered) / len(held_out):.0%} of the words "
-            f"that only the held-out part of {name} has. If the text was made from the same recordings, "
-            "the cut rates read too low: leave it out."
-        )
+    measured = timed or {name: table for name, table in untimed.items() if name != TEXT}
+    for name, table in measured.items():
+        trains, sound = table.split == Split.TRAIN, table.status != Status.HIGH_LOSS
+        held_out = _forms(table, ~trains & sound) - _forms(table, trains)
+        of_text = _KNOWN_BESIDE_TIMINGS if name == TIMINGS else _KNOWN_BESIDE_TABLE
+        for others, (least_forms, most_share) in ((untimed, of_text), (timed, _KNOWN_BY_OTHER_SPEECH)):
+            known = [_forms(other, other.count > 0) for other in others.values() if other is not table]
+            share = len(held_out & set().union(*known)) / max(len(held_out), 1)
+            if len(held_out) >= least_forms and share > most_share:
+                tally.warn(
+                    f"{HELD_OUT_IN_TEXT}, or given twice: other inputs have {share:.0%} of the words that "
+                    f"only the held-out part of {name} has. If they come from the same recordings, the cut "
+                    "rates read too low or count words twice: leave them out."
+                )
+                return
 
 
-def warn_of_speech_given_twice(sources: list[tuple[str, WordTable]], tally: Tally) -> None:
-    """A word table keeps no times, so its speech is known again only by its words and their frames."""
-
-    def rows(table: WordTable) -> set[tuple[str, int]]:
-        kept = table.status == Status.KEPT
-        pairs = set(zip(table.word[kept].tolist(), table.frames[kept].tolist(), strict=True))
-        return {(table.words[word], frames) for word, frames in pairs}
-
-    if len(sources := [(name, table) for name, table in sources if len(table)]) < 2:
-        return
-    for (name, own), (other, theirs) in combinations([(name, rows(table)) for name, table in sources], 2):
-        if len(own & theirs) >= max(_TELLING_ROWS, _SAME_SPEECH_SHARE * min(len(own), len(theirs))):
-            tally.warn(
-                f"{name} and {other} seem to hold the same speech, which then counts twice and may be both "
-                "trained on and held out. Give only one of them."
-            )
+def _forms(table: WordTable, rows: Array) -> set[str]:
+    return {"".join(_parts(table.words[word])) for word in np.unique(table.word[rows]).tolist()}

@@ -31,11 +31,14 @@ from duplex_vocab.measure.rule import Encoding, Rule, filtered_words
 from duplex_vocab.measure.splits import SplitSettings, Untimed, join_untimed
 from duplex_vocab.measure.word_table import Split, Status, WordTable, concatenate
 from duplex_vocab.text.languages import Language, resolve_language
+from duplex_vocab.text.private import mask_words
 
 # With fewer recordings in training, most of a language's ordinary words would be in only one.
 _MANY_RECORDINGS = 5
 _TABLES = ("table", "text", "held_out", "sentences")
 _EXCERPTS, _EXCERPT_WORDS = 200, 7
+# A number or address that an excerpt cuts through is found within so many words to either side.
+_CONTEXT_WORDS = 10
 
 
 class TimingSettings(Settings):
@@ -144,7 +147,7 @@ def prepare(
 def _measured(language: Language, words: Splits, tally: Tally) -> Prepared:
     text = _for_training([words.running.table, *_unmeasured_counts(words, tally)])
     prepared = Prepared(language, words.spoken.merged(), text, "measured", words.grouped_by)
-    prepared.excerpts = _excerpts(words.spoken)
+    prepared.excerpts = _excerpts(words.spoken, language)
     if len(words.stored):
         return replace(prepared, table=concatenate([prepared.table, words.stored]).unjoined().merged())
     spoken, onsets = words.spoken, words.spoken.onset_ms
@@ -185,16 +188,23 @@ def _for_training(tables: list[WordTable]) -> WordTable:
     return replace(table, split=np.full_like(table.split, Split.TRAIN)).merged()
 
 
-def _excerpts(spoken: WordTable) -> list[list[Any]]:
+def _excerpts(spoken: WordTable, language: Language) -> list[list[Any]]:
     usable = (spoken.split == Split.EVAL) & (spoken.status <= Status.TOO_FAST) & (spoken.frames < 15)
     windows = usable[: len(usable) // _EXCERPT_WORDS * _EXCERPT_WORDS].reshape(-1, _EXCERPT_WORDS)
     firsts = np.flatnonzero(windows.all(axis=1)) * _EXCERPT_WORDS
+
+    def is_private(first: int) -> bool:
+        start = max(first - _CONTEXT_WORDS, 0)
+        words = [spoken.words[word] for word in spoken.word[start : first + _EXCERPT_WORDS + _CONTEXT_WORDS]]
+        return mask_words(words, language.code) != words
+
     return [
         [
             [spoken.words[spoken.word[row]], int(spoken.frames[row]), bool(spoken.joined[row])]
             for row in range(first, first + _EXCERPT_WORDS)
         ]
         for first in firsts[:: -(-len(firsts) // _EXCERPTS) or 1].tolist()
+        if not is_private(first)
     ]
 
 
