@@ -1,4 +1,4 @@
-"""The commands that write a trainer's files."""
+"""The commands that write and check a trainer's files."""
 
 import argparse
 from collections.abc import Iterator
@@ -7,131 +7,187 @@ from pathlib import Path
 from duplex_vocab.cli.aligning import add_running_arguments, align_settings, workers
 from duplex_vocab.cli.building import add_extend_options, extend_config
 from duplex_vocab.cli.options import (
+    TOKENIZER,
     add_data_arguments,
+    add_options,
     add_reading_arguments,
-    add_trainer_arguments,
-    print_result,
+    from_options,
     reading_options,
 )
 from duplex_vocab.core.errors import InputError
 
+# The options whose values may name files, people or words, and what a report shows in their place.
+_PLACEHOLDERS = (
+    "checkpoint tokenizer timings text check_text config exclude leave_out eval persona column tier sbatch"
+)
+
 
 def adapt_arguments(parser: argparse.ArgumentParser) -> None:
+    from duplex_vocab.trainset.training_set import TrainingSettings
+
     parser.add_argument(
         "recordings",
         type=Path,
         metavar="RECORDINGS",
-        help="a folder of audio files with a speaker on each channel, and any transcripts of the same stems",
+        help="A folder of audio files with a speaker on each channel, and any transcripts of the same stems.",
     )
     start = parser.add_mutually_exclusive_group(required=True)
-    start.add_argument("--checkpoint", metavar="C", help="Moshi or PersonaPlex: a hub name, folder or file")
-    start.add_argument("--tokenizer", metavar="T", help="extend this tokenizer, and do all but the graft")
+    start.add_argument("--checkpoint", metavar="C", help="Moshi or PersonaPlex: a hub name, folder or file.")
+    start.add_argument("--tokenizer", metavar="T", help="Extend this tokenizer, and do all but the graft.")
     parser.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="gets all that the trainer needs"
+        "--out", required=True, type=Path, metavar="DIR", help="Gets all that the trainer needs."
     )
+    add_options(parser, TrainingSettings, "--main-channel N|both", "--one-speaker", "--within-limit")
+    for flag, meaning in (("--leave-out", "not to train on"), ("--eval", "to hold out in eval.jsonl")):
+        parser.add_argument(flag, type=Path, metavar="FILE", help=f"The recordings {meaning}, one a line.")
     parser.add_argument(
-        "--main-channel",
-        default="1",
-        metavar="N|both",
-        help="the channel whose part Moshi learns; `both` uses each call twice (default: 1, the left)",
-    )
-    parser.add_argument(
-        "--within-limit",
+        "--fresh-vocabulary",
         action="store_true",
-        help="leave out the words of pieces over their loss limit, and silence their audio",
+        help="Grow a new tokenizer though DIR has one. This renumbers the added tokens.",
     )
-    add_trainer_arguments(parser)
+    add_options(parser, TrainingSettings, "--trainer", "--mode", "--chunk-seconds S")
+    parser.add_argument(
+        "--persona",
+        metavar="TEXT|FILE",
+        help="For personaplex: one text prompt, or a table with the columns recording and persona.",
+    )
     add_data_arguments(parser)
     add_extend_options(parser, objective="raw")
     add_running_arguments(parser)
 
 
+def _shareable_options(arguments: argparse.Namespace) -> Iterator[str]:
+    adapt_arguments(parser := argparse.ArgumentParser())
+    for key, value in vars(arguments).items():
+        if key in ("recordings", "out", "run", "workers") or value == parser.get_default(key):
+            continue
+        flag, is_private = f"--{key.replace('_', '-')}", key in _PLACEHOLDERS.split()
+        if value is True:
+            yield flag
+        elif is_private or (key == "model" and Path(value).exists()):
+            yield from (flag, key.upper())
+        else:
+            yield from (
+                word for each in (value if isinstance(value, list) else [value]) for word in (flag, str(each))
+            )
+
+
 def run_adapt(arguments: argparse.Namespace) -> None:
     """Turn a folder of recordings into a tokenizer, a checkpoint and a training set that loses no token."""
     from duplex_vocab.adapt import adapt
-    from duplex_vocab.adapting.inputs import AdaptInputs
+    from duplex_vocab.adaptation import Adaptation
     from duplex_vocab.core.files import as_paths
-    from duplex_vocab.corpora.manifest import ReadOptions
+    from duplex_vocab.corpora.options import ReadOptions
     from duplex_vocab.measure.language_data import LanguageFiles
+    from duplex_vocab.report.pages import first_screen
     from duplex_vocab.text.languages import resolve_language
     from duplex_vocab.trainset.training_set import TrainingSettings
 
-    language, channel = resolve_language(arguments.language), arguments.main_channel
-    if channel != "both" and not (channel.isdecimal() and int(channel)):
-        raise InputError(f"--main-channel is {channel!r}", "Give a number from 1, or both.")
+    language, out = resolve_language(arguments.language), arguments.out
     if (arguments.format or arguments.column) and not (arguments.timings or arguments.text):
         raise InputError("--format and --column are for --timings and --text", "Leave them out.")
     config = extend_config(arguments, objective="raw", encoding="per_word")
     # Here --method is extend's.
-    chosen = align_settings(
-        argparse.Namespace(**vars(arguments) | {"method": None}), channel="each", transcribe=True
-    )
+    chosen = align_settings(argparse.Namespace(**vars(arguments) | {"method": None}))
+    fixed = {"method": "precise", "channel": "each"}
     timing, text = (reading_options(arguments, language.code, role) for role in ("timings", "text"))
     timing = timing.keeping(config.tokens.reserve)
-    inputs = AdaptInputs(
-        arguments.recordings,
-        ReadOptions(language=language.code, charset=arguments.charset, reserve=timing.reserve),
-        LanguageFiles(language, as_paths(arguments.timings), as_paths(arguments.text), timing, text),
-        as_paths(arguments.check_text),
-        arguments.checkpoint,
-        arguments.tokenizer,
-        config.changed(align=chosen.model_dump(exclude_unset=True)),
-        TrainingSettings.of(
-            main_channel=channel if channel == "both" else int(channel),
-            mode=arguments.mode,
-            chunk_seconds=arguments.chunk_seconds,
-            within_limit=arguments.within_limit,
-            loss_limit=config.filters.loss_limit,
+    run = Adaptation(
+        recordings_path=arguments.recordings,
+        speech_options=ReadOptions(
+            language=language.code, charset=arguments.charset, reserve=timing.reserve, transcribe=True
         ),
-        arguments.out,
+        material=LanguageFiles(language, as_paths(arguments.timings), as_paths(arguments.text), timing, text),
+        check_text=as_paths(arguments.check_text),
+        checkpoint=arguments.checkpoint,
+        tokenizer=arguments.tokenizer,
+        config=config.changed(align=chosen.model_dump(exclude_unset=True) | fixed),
+        settings=from_options(TrainingSettings, arguments, loss_limit=config.filters.loss_limit),
+        leave_out_file=arguments.leave_out,
+        eval_file=arguments.eval,
+        persona=arguments.persona,
+        fresh_vocabulary=arguments.fresh_vocabulary,
+        workers=workers(arguments),
+        out=out,
+        command_options=list(_shareable_options(arguments)),
     )
-    summary = adapt(inputs, workers(arguments))
+    summary = adapt(run)
     assert summary.training
-    print(*summary.training.proof.lines(), *summary.training.lines(), "", sep="\n")
-    print_result(summary, arguments.out.absolute(), ["tokenizer", "report"])
+    # The trainer is run from its own folder.
+    print(*summary.training.proof.lines(), "", first_screen(summary, str(out.resolve())), sep="\n")
+    print(f"Report:     {out / 'report' / 'index.html'}\nRecordings: {out / 'report' / 'recordings.html'}")
+
+
+def check_arguments(parser: argparse.ArgumentParser) -> None:
+    from duplex_vocab.trainset.training_set import TrainingSettings
+
+    parser.add_argument("list", type=Path, metavar="LIST.jsonl", help="A list of kyutai-labs/moshi-finetune.")
+    parser.add_argument("--language", required=True, metavar="L", help="A BCP 47 code, such as ko.")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=f"The trainer's. {TOKENIZER}")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="Gets report/recordings.html.")
+    add_options(parser, TrainingSettings, "--one-speaker", "--chunk-seconds S")
+    add_running_arguments(parser)
+
+
+def run_check(arguments: argparse.Namespace) -> None:
+    """Check the words of a moshi-finetune data set against its sound, and count the tokens that it loses."""
+    from duplex_vocab.adapt import check_training_set
+    from duplex_vocab.corpora.options import ReadOptions
+    from duplex_vocab.report.recordings import check_screen
+    from duplex_vocab.text.languages import resolve_language
+    from duplex_vocab.trainset.training_set import TrainingSettings
+
+    options = ReadOptions(language=resolve_language(arguments.language).code, transcribe=True)
+    settings, align = from_options(TrainingSettings, arguments), align_settings(arguments)
+    facts = check_training_set(
+        arguments.list, options, arguments.tokenizer, settings, align, workers(arguments), arguments.out
+    )
+    print(check_screen(facts, arguments.out / "report"))
 
 
 _ONLY_FOR = {"tokenizer": ["moshi"], "chunk_seconds": ["moshi"], "main_channel": ["moshi", "j-moshi"]}
 
 
 def convert_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="files or folders of timings")
+    from duplex_vocab.trainset.training_set import TrainingSettings
+
+    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="Files or folders of timings.")
     parser.add_argument(
         "--to",
         required=True,
         choices=("moshi", "j-moshi", "textgrid", "ctm"),
-        help="moshi is for kyutai-labs/moshi-finetune, and j-moshi for nu-dialogue/moshi-finetune",
+        help="moshi is for kyutai-labs/moshi-finetune, and j-moshi for nu-dialogue/moshi-finetune.",
     )
     parser.add_argument(
-        "--out",
-        required=True,
-        type=Path,
-        metavar="DIR",
-        help="gets one file for each audio file, of its stem",
+        "--out", required=True, type=Path, metavar="DIR", help="Gets a file for each audio file."
     )
     parser.add_argument(
-        "--tokenizer", metavar="T", help="with --to moshi: write times at which the trainer keeps every token"
+        "--tokenizer",
+        metavar="T",
+        help="With --to moshi: write times at which the trainer keeps every token.",
     )
-    add_trainer_arguments(parser)
+    add_options(parser, TrainingSettings, "--mode", "--chunk-seconds S", "--within-limit")
     main = parser.add_mutually_exclusive_group()
     main.add_argument(
-        "--main-channel",
-        type=int,
-        metavar="N",
-        help="the channel of SPEAKER_MAIN, or A (default: 1, the left)",
+        "--main-channel", type=int, metavar="N", help="The channel of SPEAKER_MAIN, or A. Default: 1."
     )
     main.add_argument(
-        "--main-speaker",
-        metavar="NAME",
-        help="who is SPEAKER_MAIN, or A, where the timings name no channel (default: the first by name)",
-    )
-    parser.add_argument(
-        "--within-limit", action="store_true", help="leave out streams whose loss is over their loss limit"
+        "--main-speaker", metavar="NAME", help="Who is SPEAKER_MAIN, or A, where the timings name no channel."
     )
     add_reading_arguments(parser)
 
 
-def _check(arguments: argparse.Namespace) -> None:
+def run_convert(arguments: argparse.Namespace) -> None:
+    """Write timings as training files for Moshi, as TextGrids or as CTM."""
+    from duplex_vocab.core.files import find_files
+    from duplex_vocab.core.publish import output_folder
+    from duplex_vocab.core.tally import Tally, drop_phrases, log
+    from duplex_vocab.corpora.read import read_timings
+    from duplex_vocab.trainset.alignments import AlignmentWriter, trainer_encoder
+    from duplex_vocab.trainset.speakers import MainSpeaker
+    from duplex_vocab.trainset.trainer_files import LAYOUTS, export_timings, within_loss_limits
+    from duplex_vocab.trainset.trainers import Chunks
+
     for option, layouts in _ONLY_FOR.items():
         if getattr(arguments, option) is not None and arguments.to not in layouts:
             raise InputError(f"--{option.replace('_', '-')} does nothing for {arguments.to}", "Leave it out.")
@@ -139,42 +195,15 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("--mode needs the number of each word's tokens", "Give --tokenizer too.")
     if arguments.main_channel is not None and arguments.main_channel < 1:
         raise InputError(f"There is no channel {arguments.main_channel}", "Channels count from 1.")
-
-
-def run_convert(arguments: argparse.Namespace) -> None:
-    """Write timings as training files for Moshi, as TextGrids or as CTM."""
-    from duplex_vocab.core.files import find_files
-    from duplex_vocab.core.publish import output_folder
-    from duplex_vocab.core.records import Stream
-    from duplex_vocab.core.tally import Tally, drop_phrases, log
-    from duplex_vocab.corpora.read import read_timings
-    from duplex_vocab.measure.rule import is_over_loss_limit
-    from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
-    from duplex_vocab.trainset.speakers import MainSpeaker
-    from duplex_vocab.trainset.trainer_files import export_timings
-
-    _check(arguments)
     tally, main = Tally(), MainSpeaker(arguments.main_speaker, arguments.main_channel)
     encoder = trainer_encoder(arguments.tokenizer, tally) if arguments.tokenizer else None
     chunks = None if arguments.chunk_seconds is None else Chunks(arguments.chunk_seconds)
     writer = AlignmentWriter(tally, encoder, arguments.mode or "fit", chunks)
-
-    def streams() -> Iterator[Stream]:
-        for stream in read_timings(arguments.timings, reading_options(arguments, None), tally):
-            if is_over_loss_limit(stream, None, tally):
-                if arguments.within_limit:
-                    tally.drop("words_over_the_loss_limit", len(stream.words))
-                    if arguments.to.endswith("moshi"):
-                        tally.warn(
-                            "The words left out are still in the audio, which teaches a model to speak "
-                            "without text. `duplex-vocab adapt --within-limit` silences them too."
-                        )
-                    continue
-                tally.warn("Some streams are over their loss limit; --within-limit leaves them out.")
-            yield stream
-
-    with output_folder(arguments.out, [found.path for found in find_files(arguments.timings)]) as staged:
-        files, words = export_timings(streams(), arguments.to, staged, tally, main, writer)
+    streams = read_timings(arguments.timings, reading_options(arguments, None), tally, place_untimed=True)
+    streams = within_loss_limits(streams, arguments.within_limit, arguments.to, tally)
+    inputs = [found.path for found in find_files(arguments.timings)]
+    with output_folder(arguments.out, inputs, LAYOUTS[arguments.to]) as staged:
+        files, words = export_timings(streams, arguments.to, staged, tally, main, writer)
         for phrase in drop_phrases(tally.dropped):
             log.warning(f"Left out: {phrase}")
         if not files:
@@ -190,5 +219,6 @@ def run_convert(arguments: argparse.Namespace) -> None:
 
 COMMANDS = {
     "adapt": (adapt_arguments, run_adapt),
+    "check": (check_arguments, run_check),
     "convert": (convert_arguments, run_convert),
 }

@@ -14,6 +14,7 @@ from praatio.utilities.textgrid_io import getTextgridAsStr
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.store import digest
 from duplex_vocab.core.tally import Tally
+from duplex_vocab.measure.rule import is_over_loss_limit
 from duplex_vocab.trainset.alignments import AlignmentWriter
 from duplex_vocab.trainset.speakers import (
     MainSpeaker,
@@ -53,6 +54,25 @@ def export_timings(
             path.write_bytes(_RENDERERS[layout](name, speakers).encode())
         files, words = files + 1, words + count_entries(speakers)
     return files, words
+
+
+def within_loss_limits(
+    streams: Iterable[Stream], is_asked: bool, layout: str, tally: Tally
+) -> Iterator[Stream]:
+    """Unless that is asked for, those over their limit stay, with a warning."""
+    for stream in streams:
+        if not is_over_loss_limit(stream, None, tally):
+            yield stream
+        elif not is_asked:
+            tally.warn("Some streams are over their loss limit; --within-limit leaves them out.")
+            yield stream
+        else:
+            tally.drop("words_over_the_loss_limit", len(stream.words))
+            if layout.endswith("moshi"):
+                tally.warn(
+                    "The words left out are still in the audio, which teaches a model to speak "
+                    "without text. `duplex-vocab adapt --within-limit` cuts their audio too."
+                )
 
 
 def _least_seconds(streams: list[Stream]) -> float:

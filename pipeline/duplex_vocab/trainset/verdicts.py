@@ -1,11 +1,9 @@
 """What became of each recording and why, and the totals of a training set."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from duplex_vocab.core.tally import drop_phrases
 from duplex_vocab.trainset.proof import Proof
 
 Verdict = Literal["kept", "repaired", "trimmed", "left_out"]
@@ -140,21 +138,6 @@ class TrainingFacts:
     # How many words the corpus had when the tokenizer was made.
     vocabulary_words: int = 0
     trainer: str = "kyutai"
+    mimi_name: str | None = None
     # The command's options but --out, with placeholders for paths and free text.
     options: list[str] = field(default_factory=list)
-
-    def lines(self) -> Iterator[str]:
-        for split, count in self.recordings.items():
-            yield f"{split}.jsonl: {count:,} recordings, {self.seconds[split] / 3600:.2f} hours."
-        converted = self.proof.files - self.linked_files
-        yield f"Audio files: {self.linked_files:,} linked, {converted:,} converted."
-        if self.transcribed_words:
-            yield f"Whisper wrote {self.transcribed_words:,} of the words, so expect errors in them."
-        if self.doubtful_words:
-            yield (
-                f"Kept {self.doubtful_words:,} words that are over their loss limit but fit their sound. "
-                "--within-limit leaves them out."
-            )
-        if self.silenced_seconds:
-            yield f"Silenced {self.silenced_seconds:,.1f} s of Moshi's channel."
-        yield from (f"Left out: {phrase}." for phrase in drop_phrases(self.dropped))

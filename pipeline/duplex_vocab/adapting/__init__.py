@@ -1,1 +1,0 @@
-"""The parts of `adapt` that are no cached job: its inputs and their checks, and its output folder."""

@@ -1,0 +1,498 @@
+"""The one check of a recording: do each channel's words match its sound? What does not is repaired or cut.
+
+docs/training-moshi.md states the rules. The thresholds were chosen with `benchmarks/faults.py --tuning`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple
+
+from duplex_vocab.align.checkpoint import WhisperFiles
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Seconds, Voices, without_words
+from duplex_vocab.core.errors import SECONDS
+from duplex_vocab.core.records import Recording, Segment, Stream, Word
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.text.words import is_word
+from duplex_vocab.trainset.speakers import (
+    Division,
+    channel_of,
+    channels_by_sound,
+    divide_mono,
+    second_speakers,
+    turns_of,
+)
+from duplex_vocab.trainset.stretches import duration, merged, shared, touches, widened, without
+
+if TYPE_CHECKING:
+    from duplex_vocab.align.aligner import Aligner
+
+# Raise it when a result changes. Stored results hold Whisper's work, so they outlive other changes of code.
+VERSION = 1
+# In seconds: how far a word may lie from its sound, and the pause that ends a turn.
+_SLACK, _PAUSE = 0.3, 1.0
+# Speech without words up to this length is a laugh or a hum. Words over mere noise may last as long.
+_BRIEF_SECONDS = 1.5
+# Fewer words in silence are a recogniser's invention. This many are a turn that the audio lacks.
+_MISSING_TURN_WORDS = 3
+# With this share of a channel at fault, none of its words is trusted. The sound alone shows fewer faults.
+_DISTRUSTED_SHARE, _DISTRUSTED_SHARE_WITHOUT_WHISPER = 0.5, 0.2
+# Whisper hears given timings in blocks of words: one in four at first, and all if one of those fails.
+_BLOCK_WORDS, _SAMPLED_EVERY = 40, 4
+# Given onsets are wrong if they lie this many seconds from Whisper's, where it hears the words clearly.
+_DRIFT_SECONDS, _CLEAR_MISMATCH = 0.4, 0.6
+# Above this mismatch, a channel's losses do not tell a wrong transcript from a language that is hard to hear.
+_DEAF_MISMATCH = 0.8
+# In nats: the evidence that makes a run of words wrong, and the most that one word gives.
+_WRONG_NATS, _MOST_NATS = 12, 6
+# How far Whisper's attention strays from the words' path where they are not those spoken.
+_ASTRAY, _JUDGED_WORDS = 3.0, 4
+_OF_THE_TRANSCRIPT = ("wrong_words", "wrong_times", "words_without_speech", "loop")
+# What the aligner adds to its records for this check alone.
+_EVIDENCE = ("word_losses", "surprise", "drift_s")
+
+
+class Fault(NamedTuple):
+    # A key of REASONS.
+    reason: str
+    start_s: float
+    end_s: float
+    # Otherwise the stretch is to be cut out.
+    is_repaired: bool = True
+
+
+@dataclass
+class CheckedChannel:
+    """A channel after its check, as it would be Moshi's."""
+
+    # From 1. None is the whole of a recording with one speaker.
+    number: int | None
+    streams: list[Stream]
+    faults: list[Fault] = field(default_factory=list)
+    # Where it holds only the other speaker.
+    others: list[Seconds] = field(default_factory=list)
+    # Whether it is one speaker's turns of a mono recording.
+    is_divided: bool = False
+    dead: list[Seconds] = field(default_factory=list)
+    other_language: str | None = None
+    words_from: str = ""
+    speech_with_words: float | None = None
+    overlap: float | None = None
+    mismatch: float | None = None
+
+
+def words_of(streams: Iterable[Stream]) -> list[Word]:
+    """In order of onset, without lone punctuation."""
+    words = (word for stream in streams for word in stream.words if is_word(word[0]))
+    return sorted(words, key=lambda word: word[1])
+
+
+def spans_of(words: Iterable[Word]) -> list[Seconds]:
+    """Some timings have no ends, and some let a word run on to the next, so lengths go by the letters too."""
+    return merged(
+        (start, min(end, start + 1 + 0.15 * len(text)) if end > start else start + 0.08 * len(text))
+        for text, start, end in words
+    )
+
+
+def _with_words(stream: Stream, is_kept: Callable[[Word], bool]) -> Stream:
+    kept, extra = list(map(is_kept, stream.words)), dict(stream.extra)
+    if "word_losses" in extra:
+        extra["word_losses"] = list(compress(extra["word_losses"], kept))
+    return replace(stream, words=list(compress(stream.words, kept)), extra=extra)
+
+
+def without_words_in(streams: Iterable[Stream], stretches: Iterable[Seconds]) -> list[Stream]:
+    removed = merged(stretches)
+    left = (_with_words(stream, lambda word: not touches(removed, word[1], word[1])) for stream in streams)
+    return [stream for stream in left if stream.words]
+
+
+def extent(stream: Stream) -> Seconds:
+    return min(word[1] for word in stream.words), max(max(word[1:]) for word in stream.words)
+
+
+def speaker_of(stream: Stream) -> str | None:
+    """A stated channel goes first, since it says who is Moshi."""
+    number = channel_of(stream)
+    return stream.speaker if number is None else f"channel {number}"
+
+
+def _lies_in(stretches: list[Seconds], word: Word) -> bool:
+    middle = (word[1] + word[2]) / 2
+    return touches(stretches, middle, middle)
+
+
+def _on_channel(stream: Stream, number: int | None) -> Stream:
+    extra = {key: value for key, value in stream.extra.items() if key != "channel"}
+    return replace(stream, extra=extra | ({"channel": number} if number else {}))
+
+
+def mismatch_of(pieces: Iterable[Stream]) -> float | None:
+    """The words' loss under their sound over their loss under silence. Sound does not help wrong words."""
+    losses = [pair for piece in pieces for pair in piece.extra.get("word_losses", ())]
+    heard, unheard = (sum(pair[side] for pair in losses) for side in (0, 1))
+    return heard / unheard if unheard else None
+
+
+def misfits(pieces: list[Stream]) -> Iterator[Fault]:
+    """Where one channel's words are not those of its sound. The channel itself sets the standard."""
+    pieces = sorted((piece for piece in pieces if "word_losses" in piece.extra), key=extent)
+    if (usual := mismatch_of(pieces)) is None:
+        return
+    scored = []
+    for piece in pieces:
+        words = words_of([piece])
+        is_astray = piece.extra["surprise"] > _ASTRAY and len(words) >= _JUDGED_WORDS
+        if is_astray and 3 * len({text for text, _, _ in words}) <= len(words):
+            yield Fault("loop", *extent(piece))
+        elif usual > _DEAF_MISMATCH:
+            if is_astray and (mismatch_of([piece]) or 0) > _DEAF_MISMATCH:
+                yield Fault("wrong_words", *extent(piece))
+        else:
+            # Halfway between this channel's mismatch and that of wrong words.
+            bar = (max(usual, 0.4) + 1) / 2
+            for word, (heard, unheard) in zip(piece.words, piece.extra["word_losses"], strict=True):
+                scored.append((word, min(heard - bar * unheard, _MOST_NATS)))
+    for first, last in _high_runs([score for _, score in scored]):
+        yield Fault("wrong_words", scored[first][0][1], max(scored[last][0][1:]))
+    for piece in pieces:
+        if piece.extra.get("drift_s", 0) > _DRIFT_SECONDS and (mismatch_of([piece]) or 1) < _CLEAR_MISMATCH:
+            yield Fault("wrong_times", *extent(piece))
+
+
+def _high_runs(scores: list[float]) -> Iterator[tuple[int, int]]:
+    """The first and last index of each run whose scores add up to _WRONG_NATS or more."""
+    first = last = 0
+    total = best = 0.0
+    for index, score in enumerate([*scores, -math.inf]):
+        total += score
+        if total > best:
+            best, last = total, index
+        if total <= max(0, best - _WRONG_NATS):
+            if best >= _WRONG_NATS:
+                yield first, last
+            first, total, best = index + 1, 0, 0
+
+
+@dataclass
+class RecordingCheck:
+    recording: Recording
+    voices: Voices
+    # Without Whisper the words are checked by the sound alone, and whatever is wrong is cut.
+    whisper: WhisperFiles | None
+    settings: AlignSettings
+    options: ReadOptions
+    tally: Tally
+
+    @cached_property
+    def aligner(self) -> "Aligner | None":
+        if not self.whisper:
+            return None
+        from duplex_vocab.align.aligner import Aligner
+
+        return Aligner(self.whisper, self.settings, self.options, self.tally, evidence=True)
+
+    def run(self, given: list[Stream], main: Sequence[int]) -> list[CheckedChannel]:
+        """Every channel. Given timings are checked on the `main` channels, and elsewhere if those fail."""
+        streams = [stream for stream in given or self._aligned(self.recording.segments) if stream.words]
+        recorded = self.voices
+        division = None if recorded.channels_differ() else self._divide(streams)
+        if division:
+            self.voices = division.voices
+        channels = self._by_turns(streams, division) if division else self._by_sound(streams, bool(given))
+        checks = [ChannelCheck(self, channel, bool(given)) for channel in channels]
+        has_strays = sum(len(check.words) for check in checks) < 0.9 * len(words_of(streams)) and not division
+        for check in sorted(checks, key=lambda check: check.channel.number not in main):
+            is_needed = not given or check.channel.number in (None, *main)
+            if is_needed or has_strays or any(each.is_distrusted for each in checks):
+                check.judge()
+            if has_strays and not check.words:
+                check.distrust()
+        if not division and (has_strays or any(check.is_distrusted for check in checks)):
+            checks = self._timed_afresh(streams, checks, has_strays)
+        elif not given:
+            for check in checks:
+                check.channel.faults += self._missing_turns(streams)
+        for check in checks:
+            check.repair()
+            check.channel.dead = recorded.dead(0 if division else check.index or 0)
+        channels = [check.channel for check in checks]
+        if division:
+            self._mark_division(division, channels)
+        return channels
+
+    def _aligned(self, segments: list[Segment]) -> list[Stream]:
+        if not segments or not self.aligner:
+            return []
+        return self.aligner.align(replace(self.recording, segments=segments), self.voices)
+
+    def _divide(self, streams: list[Stream]) -> Division | None:
+        labelled = [replace(stream, speaker=speaker_of(stream)) for stream in streams]
+        return divide_mono(self.recording.turns or turns_of(labelled), self.voices)
+
+    def _by_turns(self, streams: list[Stream], division: Division) -> list[CheckedChannel]:
+        channels = []
+        for number, speaker in enumerate(division.speakers, 1):
+            own = [
+                each
+                for each in streams
+                if speaker_of(each) == speaker or speaker_of(each) not in division.speakers
+            ]
+            own = [_with_words(stream, partial(_lies_in, division.held[number - 1])) for stream in own]
+            own = [_on_channel(stream, number) for stream in own if stream.words]
+            channels.append(CheckedChannel(number, own, others=division.others(number), is_divided=True))
+        held_words = sum(len(words_of(channel.streams)) for channel in channels)
+        self.tally.drop("words_in_the_other_speakers_turn", len(words_of(streams)) - held_words)
+        return channels
+
+    def _by_sound(self, streams: list[Stream], is_given: bool) -> list[CheckedChannel]:
+        if not self.voices.channels_differ():
+            return [CheckedChannel(None, [_on_channel(stream, None) for stream in streams])]
+        channels = {
+            index + 1: CheckedChannel(index + 1, [], others=self.voices.echo(index))
+            for index in range(self.voices.channel_count)
+        }
+        numbers = channels_by_sound(streams, self.voices) if is_given else map(channel_of, streams)
+        for stream, number in zip(streams, numbers, strict=True):
+            if number is None:
+                self.tally.drop("words_on_no_one_channel", len(words_of([stream])))
+                continue
+            channels[number].streams.append(_on_channel(stream, number))
+            if (stated := channel_of(stream)) not in (None, number):
+                for each in channels.keys() & {stated, number}:
+                    channels[each].faults.append(Fault("wrong_channel", *extent(stream)))
+        for channel in channels.values():
+            channel.faults += [Fault("echo", *stretch) for stretch in channel.others]
+        return list(channels.values())
+
+    def _timed_afresh(
+        self, streams: list[Stream], checks: list["ChannelCheck"], has_strays: bool
+    ) -> list["ChannelCheck"]:
+        """The words may be right, and only their times or channels wrong."""
+        untimed = [Segment(each.text, speaker=each.speaker) for each in self.recording.segments] or [
+            Segment(" ".join(text for text, _, _ in stream.words), speaker=speaker_of(stream))
+            for stream in sorted(streams, key=extent)
+        ]
+        if untimed == self.recording.segments or not any(check.aligner for check in checks):
+            return checks
+        better = []
+        for old, channel in zip(checks, self._by_sound(self._aligned(untimed), False), strict=True):
+            new = ChannelCheck(self, channel, is_given=False)
+            if old.is_distrusted or has_strays:
+                new.judge()
+                channel.faults += [Fault("wrong_times", *extent(stream)) for stream in channel.streams]
+            better.append(new if new.is_judged and new.words and not new.is_distrusted else old)
+        return better
+
+    def _missing_turns(self, streams: list[Stream]) -> list[Fault]:
+        """Cues that got no word, since the audio is silent there or has ended."""
+        shift = next((stream.extra.get("shifted_s", 0) for stream in streams), 0)
+        cues = [
+            (cue.start_s + shift, cue.end_s + shift)
+            for cue in self.recording.segments
+            if cue.start_s is not None and cue.end_s is not None and cue.end_s - cue.start_s > _PAUSE
+        ]
+        sounds = merged([*spans_of(words_of(streams)), *self.voices.sounding(None)]) if cues else []
+        return [
+            Fault("words_without_speech", start, end, False)
+            for start, end in cues
+            if not touches(sounds, start + _SLACK, end - _SLACK)
+        ]
+
+    def _mark_division(self, division: Division, channels: list[CheckedChannel]) -> None:
+        # Turns that come from a faulty transcript do not show who speaks, so new words cannot mend them.
+        doubted = [
+            fault._replace(is_repaired=False)
+            for channel in channels
+            for fault in channel.faults
+            if fault.reason in ("wrong_words", "loop") and not self.recording.turns
+        ]
+        unclear = [Fault("overlap_in_mono", *stretch, False) for stretch in division.unclear]
+        for channel in channels:
+            channel.faults += [*doubted, *unclear, Fault("split_by_turns", 0, self.voices.seconds)]
+
+
+class ChannelCheck:
+    """`judge` finds the words that do not match the sound, and `repair` gives all speech its words."""
+
+    def __init__(self, whole: RecordingCheck, channel: CheckedChannel, is_given: bool) -> None:
+        self.whole, self.voices, self.channel, self.is_given = whole, whole.voices, channel, is_given
+        self.index = None if channel.number is None else channel.number - 1
+        self.words = words_of(channel.streams)
+        self.is_judged = self.is_distrusted = False
+        # Where words are to go.
+        self.wrong: list[Fault] = []
+
+    @cached_property
+    def sound(self) -> list[Seconds]:
+        return self.voices.sounding(self.index)
+
+    @cached_property
+    def is_undetected(self) -> bool:
+        """Whether the words start and stop with a sound that the voice detector does not take for speech."""
+        said = spans_of(self.words)
+        if not said or duration(shared(said, self.voices.spoken(self.index))) > duration(said) / 2:
+            return False
+        sound = shared(self.sound, [(said[0][0], said[-1][1])])
+        return duration(shared(sound, said)) > 0.75 * duration(
+            [*sound, *shared(said, [(0, self.voices.seconds)])]
+        )
+
+    @cached_property
+    def speech(self) -> list[Seconds]:
+        return self.sound if self.is_undetected else self.voices.spoken(self.index)
+
+    @property
+    def aligner(self) -> "Aligner | None":
+        return self.whole.aligner if self.speech and not self.is_undetected else None
+
+    def judge(self) -> None:
+        self.is_judged = True
+        if self.aligner:
+            self.channel.other_language = self.aligner.other_language(self.voices, self.index)
+        if self.channel.other_language or not self.words:
+            return
+        self.wrong = list(self._without_speech())
+        self.wrong += self._by_whisper()
+        faulty = [fault[1:3] for fault in self.wrong if fault.reason in _OF_THE_TRANSCRIPT]
+        said = spans_of(self.words)
+        share = _DISTRUSTED_SHARE if self.aligner else _DISTRUSTED_SHARE_WITHOUT_WHISPER
+        # Where the other words still cover the speech, it is the audio that lacks something.
+        uncovered = without_words(self.speech, without(said, faulty))
+        is_faulty = duration(shared(said, faulty)) > share * duration(said)
+        if is_faulty and duration(uncovered) > share * duration(self.speech) / 2:
+            self.distrust()
+
+    def distrust(self) -> None:
+        self.is_distrusted = True
+        self.wrong = [Fault("wrong_words", 0, SECONDS)]
+
+    def _without_speech(self) -> Iterator[Fault]:
+        near_sound, near_speech = widened(self.sound, _SLACK), widened(self.speech, _SLACK)
+        echo = merged(self.channel.others)
+        runs: list[list[Word]] = [[]]
+        for word in self.words:
+            _, start, end = word
+            if _lies_in(echo, word) and not touches(self.speech, start, end):
+                yield Fault("wrong_channel", start, end)
+            elif not touches(near_speech, start, end):
+                if runs[-1] and start - runs[-1][-1][2] > _PAUSE:
+                    runs.append([])
+                runs[-1].append(word)
+            elif runs[-1]:
+                runs.append([])
+        for run in filter(None, runs):
+            span = run[0][1], max(run[-1][1:])
+            if duration([span]) <= _BRIEF_SECONDS and touches(near_sound, *span):
+                continue
+            if duration(shared([span], self._others_speech)) > duration([span]) / 2:
+                yield Fault("wrong_channel", *span)
+            else:
+                yield Fault("words_without_speech", *span, len(run) < _MISSING_TURN_WORDS)
+
+    @cached_property
+    def _others_speech(self) -> list[Seconds]:
+        indexes = [] if self.index is None else range(self.voices.channel_count)
+        return merged(span for index in indexes if index != self.index for span in self.voices.spoken(index))
+
+    def _by_whisper(self) -> list[Fault]:
+        if not (aligner := self.aligner):
+            return []
+        pieces = self.channel.streams
+        if self.is_given:
+            words = words_of(without_words_in(pieces, (fault[1:3] for fault in self.wrong)))
+            blocks = [words[at : at + _BLOCK_WORDS] for at in range(0, len(words), _BLOCK_WORDS)]
+            sample = blocks if len(blocks) <= _SAMPLED_EVERY else [*blocks[:-1:_SAMPLED_EVERY], blocks[-1]]
+            hear = partial(aligner.check, self.whole.recording, self.voices, self.index)
+            pieces = [piece for block in sample for piece in hear(block)]
+            if self.wrong or any(misfits(pieces)):
+                pieces += [piece for block in blocks if block not in sample for piece in hear(block)]
+        if (mismatch := mismatch_of(pieces)) is not None:
+            self.channel.mismatch = round(mismatch, 3)
+        self.channel.faults += [
+            Fault("wrong_times", *extent(each)) for each in pieces if each.extra.get("shifted_s")
+        ]
+        # A wrong word may fit by chance, so those on the same run of speech go too.
+        return [
+            Fault(
+                reason,
+                *merged([(start, end), *(span for span in self.speech if span[0] < end and start < span[1])])[
+                    0
+                ],
+            )
+            for reason, start, end, _ in misfits(pieces)
+        ]
+
+    def repair(self) -> None:
+        channel = self.channel
+        for stream in channel.streams:
+            stream.extra = {key: value for key, value in stream.extra.items() if key not in _EVIDENCE}
+        if channel.other_language:
+            self.whole.tally.drop("words_in_another_language", len(self.words))
+            channel.streams, channel.faults = [], [Fault("other_language", 0, SECONDS, False)]
+        if channel.other_language or not self.is_judged:
+            return
+        channel.streams = without_words_in(channel.streams, (fault[1:3] for fault in self.wrong))
+        own_words = len(words_of(channel.streams))
+        self.whole.tally.drop("words_that_do_not_match_their_sound", len(self.words) - own_words)
+        if self.index is not None:
+            named = [stream for stream in channel.streams if stream.speaker != f"channel{channel.number}"]
+            channel.faults += [Fault("second_speaker", *turn, False) for turn in second_speakers(named)]
+        written = self._transcribed()
+        channel.streams += written
+        wordless = list(without_words(self.speech, spans_of(words_of(channel.streams))))
+        causes = [fault for fault in self.wrong if fault.is_repaired]
+        cuts = [fault[1:3] for fault in channel.faults if not fault.is_repaired]
+        for start, end in merged(wordless, _PAUSE):
+            if duration(without(shared([(start, end)], wordless), cuts)) > _BRIEF_SECONDS:
+                # A wrong stretch that could not be mended is cut for its first cause.
+                reasons = (each.reason for each in causes if each.start_s < end and start < each.end_s)
+                channel.faults.append(Fault(next(reasons, "speech_without_words"), start, end, False))
+        channel.faults += self.wrong
+        if self.words or self.is_given:
+            filled = without(spans_of(words_of(written)), widened((each[1:3] for each in causes), _PAUSE))
+            channel.faults += [Fault("speech_without_words", *each) for each in merged(filled, _PAUSE)]
+        self._measure(own_words >= len(words_of(written)), wordless)
+
+    def _transcribed(self) -> list[Stream]:
+        wordless = list(without_words(self.speech, said := spans_of(words_of(self.channel.streams))))
+        if not wordless or not (aligner := self.aligner):
+            return []
+        if aligner.heard_as:
+            if self.is_given or self.whole.recording.segments:
+                return []  # they would be the words of that other language
+            self.whole.tally.warn(
+                f"Some recordings were transcribed as {aligner.heard_as}. Unless the model was tuned on "
+                "their own language, they have that other language's words."
+            )
+        # With the edges of their sound, but none of a word that is there already.
+        stretches = without(widened(wordless, _SLACK + PAD_MS / 1000), said)
+        spans = [
+            (max(0, round(start * SAMPLE_RATE)), round(end * SAMPLE_RATE))
+            for start, end in stretches
+            if touches(wordless, start, end)
+        ]
+        written = []
+        for stream in aligner.transcribe(self.whole.recording, self.voices, {self.index: spans}):
+            if stream.extra.get("other_language"):
+                foreign = merged(shared(wordless, [tuple(stream.extra["piece"])]), _PAUSE)
+                self.channel.faults += [Fault("other_language", *span, False) for span in foreign]
+            elif stream.words:
+                written.append(stream)
+        return written
+
+    def _measure(self, is_mostly_own: bool, wordless: list[Seconds]) -> None:
+        channel = self.channel
+        if channel.streams:
+            own = "given" if self.is_given else "aligned"
+            channel.words_from = own if is_mostly_own else "transcribed"
+        if self.speech:
+            channel.speech_with_words = round(1 - duration(wordless) / duration(self.speech), 4)
+        if self.speech and self.index is not None and not channel.is_divided:
+            both = duration(shared(self.speech, self._others_speech))
+            channel.overlap = round(both / duration([*self.speech, *self._others_speech]), 4)
