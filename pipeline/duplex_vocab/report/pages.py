@@ -142,7 +142,7 @@ def _unwrapped(text: str) -> str:
 
 def markdown(template: str, **values: Any) -> str:
     """A template as a Markdown file. `linked` says that the languages' pages lie beside it."""
-    defaults = {"style": "style.md", "sections": {}, "language": None, "linked": False}
+    defaults: Record = {"style": "style.md", "sections": {}, "language": None, "linked": False}
     return _unwrapped(str(render(template, **defaults | values)))
 
 

@@ -1,7 +1,9 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { columns, rows, clips, reasons } = JSON.parse(byId("content").textContent);
+const content = JSON.parse(byId("content").textContent);
+const { columns, clips, reasons } = content;
+let rows = content.rows;
 const at = Object.fromEntries(columns.map((column, index) => [column.key, index]));
 const nameOf = (row) => row[at.recording];
 const isNumeric = (column) => column.kind !== "word" && column.kind !== "text";
@@ -69,16 +71,22 @@ function tick(names, on) {
   } catch {
     // They then last until the page is closed.
   }
-  showTicks();
+  countTicks();
+  markRows();
 }
 
-function showTicks() {
-  const seconds = rows.reduce((sum, row) => sum + ticked.has(nameOf(row)) * row[at.seconds_kept], 0);
+const total = (some, key) => duration(some.reduce((sum, row) => sum + row[at[key]], 0));
+const tickedOf = (some) => (ticked.size ? some.filter((row) => ticked.has(nameOf(row))) : []);
+
+function countTicks() {
   byId("ticks").hidden = !ticked.size;
-  byId("tick-count").value = `${count(ticked.size)} ticked, with ${duration(seconds)} of what is kept`;
-  const shownTicked = shown.filter((row) => ticked.has(nameOf(row))).length;
+  byId("tick-count").value = `${count(ticked.size)} ticked, with ${total(tickedOf(rows), "seconds_kept")} of what is kept`;
+  const shownTicked = tickedOf(shown).length;
   byId("tick-all").checked = shownTicked > 0 && shownTicked === shown.length;
   byId("tick-all").indeterminate = shownTicked > 0 && shownTicked < shown.length;
+}
+
+function markRows() {
   byId("tick-playing").checked = ticked.has(clip?.recording);
   for (const line of byId("table").tBodies[0].rows) {
     const name = nameOf(shown[first + line.sectionRowIndex]);
@@ -101,6 +109,7 @@ const secondsLost = (row) => row[at.seconds] - row[at.seconds_kept];
 const worstFirst = (a, b) => gravity[a[at.verdict]] - gravity[b[at.verdict]] || secondsLost(b) - secondsLost(a);
 const searchTexts = new Map();
 let shown = [];
+let shownAudio = "";
 let first = 0;
 let verdictShown = "";
 let lastTicked = 0;
@@ -131,7 +140,23 @@ function filter() {
     terms.length && ((row) => terms.every((term) => searchText(row).includes(term))),
   ].filter(Boolean);
   shown = rows.filter((row) => tests.every((test) => test(row)));
+  shownAudio = `${total(shown, "seconds_kept")} kept of ${total(shown, "seconds")}`;
+  countTicks();
   showPage(0);
+}
+
+// Puts call2 before call10, several times as fast as Intl.Collator.
+const textKey = (text) => (text ? folded(text).replace(/\d+/g, (digits) => digits.padStart(20, "0")) : null);
+
+// What has no key goes last either way.
+function sorted(items, keyOf, descending) {
+  const [keyed, rest, sign] = [[], [], descending ? -1 : 1];
+  for (const item of items) {
+    const key = keyOf(item);
+    key === null ? rest.push(item) : keyed.push({ key, item });
+  }
+  keyed.sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : 0));
+  return keyed.map((each) => each.item).concat(rest);
 }
 
 function sort(column, heading) {
@@ -139,11 +164,8 @@ function sort(column, heading) {
   const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric;
   for (const other of heading.parentNode.cells) other.ariaSort = null;
   heading.ariaSort = descending ? "descending" : "ascending";
-  const collator = new Intl.Collator("en", { numeric: true });
-  const byCell = numeric ? (a, b) => a[index] - b[index] : (a, b) => collator.compare(a[index], b[index]);
-  const compare = column.key === "verdict" ? worstFirst : byCell;
-  const missing = (row) => row[index] === null || row[index] === "";
-  rows.sort((a, b) => missing(a) - missing(b) || (descending ? compare(b, a) : compare(a, b)));
+  if (column.key === "verdict") rows.sort(descending ? (a, b) => worstFirst(b, a) : worstFirst);
+  else rows = sorted(rows, (row) => (numeric ? row[index] : textKey(row[index])), descending);
   filter();
 }
 
@@ -172,14 +194,13 @@ function showPage(start) {
   first = lastTicked = start;
   const end = Math.min(first + PAGE, shown.length);
   byId("table").tBodies[0].replaceChildren(...shown.slice(first, end).map((row, index) => line(row, first + index)));
-  const total = (key) => duration(shown.reduce((sum, row) => sum + row[at[key]], 0));
   byId("range").value = shown.length
-    ? `${count(first + 1)}–${count(end)} of ${count(shown.length)}: ${total("seconds_kept")} kept of ${total("seconds")}`
+    ? `${count(first + 1)}–${count(end)} of ${count(shown.length)}: ${shownAudio}`
     : "No recording matches.";
   byId("back").disabled = !first;
   byId("forward").disabled = end === shown.length;
   byId("back").hidden = byId("forward").hidden = shown.length <= PAGE;
-  showTicks();
+  markRows();
 }
 
 function turnPage(step) {
@@ -197,13 +218,13 @@ function setUpTable() {
     if (numeric) byId("figure").append(new Option(column.title, column.key));
   }
   for (const value of ["", ...Object.keys(VERDICTS)]) {
-    const total = rows.filter((row) => !value || row[at.verdict] === value).length;
-    const chip = make("button", { value }, `${value.replace("_", " ") || "all"} (${count(total)})`);
+    const number = rows.filter((row) => !value || row[at.verdict] === value).length;
+    const chip = make("button", { value }, `${value.replace("_", " ") || "all"} (${count(number)})`);
     chip.onclick = () => {
       verdictShown = value;
       filter();
     };
-    if (total) byId("verdicts").append(chip);
+    if (number) byId("verdicts").append(chip);
   }
   const given = [...new Set(rows.map((row) => row[at.reason]))].join("\n").toLowerCase();
   const found = Object.values(reasons).filter((phrase) => given.includes(phrase.toLowerCase()));
@@ -394,7 +415,7 @@ async function openClip(chosen) {
   clip.button.classList.add("heard");
   showClips(kindOf(clip));
   byId("clips").scrollTop = clip.button.offsetTop - byId("clips").clientHeight / 2;
-  showTicks();
+  markRows();
   drawText();
   showTime(true);
   const bytes = (text) => Uint8Array.from(atob(text), (sign) => sign.charCodeAt(0)).buffer;
@@ -416,7 +437,7 @@ function closePlayer() {
   pause();
   clip = null;
   byId("player").hidden = true;
-  showTicks();
+  markRows();
 }
 
 function setUpPlayer() {
@@ -427,9 +448,9 @@ function setUpPlayer() {
   }
   for (const chip of byId("listen").querySelectorAll("[data-kind]")) {
     const { kind } = chip.dataset;
-    const total = clips.filter((each) => kindOf(each) === kind).length;
-    chip.textContent = `${kind === "faulty" ? "The worst stretches" : "A random sample of the rest"} (${total})`;
-    chip.hidden = !total;
+    const number = clips.filter((each) => kindOf(each) === kind).length;
+    chip.textContent = `${kind === "faulty" ? "The worst stretches" : "A random sample of the rest"} (${number})`;
+    chip.hidden = !number;
     chip.onclick = () => showClips(kind);
   }
   if (clips.length) showClips(kindOf(clips[0]));
