@@ -204,7 +204,7 @@ def _after_adapt(summary: Summary, training: TrainingFacts, out: str) -> Iterato
         yield _more_tokens(summary, short, out)
     if not training.checkpoint:
         yield _graft(out)
-    yield from next_commands(training.trainer, out)
+    yield from next_commands(training.trainer, out, training.mimi_name)
 
 
 def _ours(*words: str) -> str:
