@@ -139,7 +139,8 @@ def main() -> None:
         '[origin]\nurl = "https://object.pouta.csc.fi/OPUS-OpenSubtitles/v2018/mono"',
         [(code, f'files = ["{name}.txt.gz"]') for code, name in by_language(OPENSUBTITLES.split()).items()],
     )
-    keys = 'role = "text"\nformat = "wikipedia"\nwritten = true\noptions = { max_lines = 30_000 }'
+    # Sentences: about the notebook's 30,000 paragraphs.
+    keys = 'role = "text"\nformat = "wikipedia"\nwritten = true\noptions = { max_lines = 90_000 }'
     write(
         "polyplex/wikipedia",
         head("Wikipedia, by its contributors", "CC-BY-SA-3.0 and GFDL", "wikimedia/wikipedia", keys),
