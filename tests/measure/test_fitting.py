@@ -4,8 +4,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from duplex_vocab.measure.fitting import fit_frames, shift_frames
-from duplex_vocab.measure.placement import Moves
+from duplex_vocab.measure.placement import Moves, fit_frames, shift_frames
 
 
 def keeps_every_token(frames, tokens, end, chunk):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
+    add_options,
     add_plot_argument,
     add_reading_arguments,
     add_rule_options,
@@ -168,24 +169,18 @@ def run_table(arguments: argparse.Namespace) -> None:
 
 
 def _add_placing_arguments(parser: argparse.ArgumentParser) -> None:
+    from duplex_vocab.measure.placement import Placing
+
     parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="Files or folders.")
     parser.add_argument("--language", metavar="L", help="Keep only this language (a BCP 47 code).")
-    parser.add_argument(
-        "--mode",
-        choices=("overwrite", "shift", "fit"),
-        default="overwrite",
-        help="A new word replaces the tokens still waiting (overwrite, the default) or queues behind them "
-        "(shift); or words move as little as gives every token a frame (fit).",
-    )
-    add_rule_options(parser, "encoding", "frame_ms")
+    add_options(parser, Placing, "--mode", "--encoding", "--frame-ms MS")
     add_reading_arguments(parser)
 
 
 def _placing_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    from duplex_vocab.measure.rule import Framing
+    from duplex_vocab.measure.placement import Placing
 
-    framing = from_options(Framing, arguments)
-    return {"mode": arguments.mode, "encoding": framing.encoding, "frame_ms": framing.frame_ms}
+    return from_options(Placing, arguments).model_dump()
 
 
 def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["Stream"]:

@@ -13,8 +13,7 @@ from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import TEXT_GROUP, Untimed, stable_hash
 from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable
-from duplex_vocab.text.languages import Language
-from duplex_vocab.text.scripts import letter_pattern
+from duplex_vocab.text.languages import Language, letter_pattern
 from duplex_vocab.text.words import strip_punctuation
 
 FIT_PATH = Path(__file__).with_name("speech_fit.json")

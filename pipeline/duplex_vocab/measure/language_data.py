@@ -13,15 +13,18 @@ from duplex_vocab.core.files import Paths, as_paths, files_under
 from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.read import ReadOptions, read_text, read_timings
-from duplex_vocab.measure.overlap import TEXT, TIMINGS, warn_of_shared_speech, without_timed_speech
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.splits import (
+    TEXT,
+    TIMINGS,
     SplitSettings,
     Untimed,
     counts_table,
     grouped_table,
     lines_table,
     split_table,
+    warn_of_shared_speech,
+    without_timed_speech,
 )
 from duplex_vocab.measure.table_file import TableFile, is_table_file, read_table_file, table_frame_ms
 from duplex_vocab.measure.word_table import Status, WordTable, concatenate

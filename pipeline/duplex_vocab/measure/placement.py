@@ -2,6 +2,10 @@
 
 It is written frame by frame, as in Moshi's section 3.4.4. So it is also the plain version of the cut rate,
 which the tests hold the table-based one against.
+
+`shift_frames` and `fit_frames` give every token a frame, by queueing or by the least movement. Both take one
+stream's words in order, each with at least one token. No word begins before frame 0, reaches past `end`, or
+crosses a multiple of `chunk` frames. Where the tokens outnumber the frames, the last overrun.
 """
 
 from bisect import bisect_right
@@ -9,15 +13,17 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
+from numba import njit
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import private
 from duplex_vocab.measure.encoders import Encoder, load_encoder
-from duplex_vocab.measure.rule import Encoding
+from duplex_vocab.measure.rule import Encoding, Framing
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import is_unspaced_stream, is_word, nfc, runs_on
 
@@ -26,13 +32,23 @@ READ_AS_PADDING = (
     f"Some text encodes to id {EPAD} or {PAD}, which a trainer reads as EPAD or PAD. "
     "Use a tokenizer in Helium's layout, with byte fallback."
 )
-# A new word replaces the tokens still waiting, or queues behind them; or words move so that none wait.
 Mode = Literal["overwrite", "shift", "fit"]
 # Text that is further than this from its sound no longer goes with it.
 MOVE_LIMIT_MS = 1000
 _PLACES_NAMED = 3
 # No recording is silent for this long, and writing the PADs up to a stray time could take hours.
 _LONGEST_GAP_HOURS = 6
+
+_UNLIMITED = 2**60
+# How many frames to either side of the regression the search around chunks' ends looks. Only a queue
+# longer than this, which is 5 s, can hide a better answer; searching all of it would take quadratic time.
+_REACH = 64
+
+
+class Placing(Framing):
+    mode: Mode = "overwrite"
+    """A new word replaces the tokens still waiting (`overwrite`) or queues behind them (`shift`);
+    or words move as little as gives every token a frame (`fit`)."""
 
 
 class TokenizedWord(NamedTuple):
@@ -194,16 +210,6 @@ class TextStream(NamedTuple):
         return {index: delay for index, delay in first.items() if delay}
 
 
-def _check(mode: str, encoding: str, frame_ms: int, frames: int | None) -> None:
-    for name, value, kind in (("mode", mode, Mode), ("encoding", encoding, Encoding)):
-        if value not in get_args(kind):
-            raise InputError(f"There is no {name} {value!r}", f"Choose {' or '.join(get_args(kind))}.")
-    if frame_ms < 1:
-        raise InputError(f"A frame cannot last {frame_ms} ms", "Give its length in ms; Moshi's is 80.")
-    if frames is not None and frames < 0:
-        raise InputError(f"A stream cannot have {frames} frames", "Give the number of audio frames.")
-
-
 def _refuse_stray_times(stream: Stream, trim: bool) -> None:
     times = sorted((time, text) for text, *span in stream.words if is_word(text) for time in span)
     for (earlier, _), (time, text) in pairwise(times if trim else [(0.0, ""), *times]):
@@ -218,8 +224,6 @@ def _refuse_stray_times(stream: Stream, trim: bool) -> None:
 def _fitted(
     stream: Stream, words: list[TokenizedWord], frame_ms: int, within: range | None
 ) -> list[TokenizedWord]:
-    from duplex_vocab.measure.fitting import fit_frames
-
     onsets = np.array([onset for _, onset in spoken_words(stream)])
     tokens = np.array([len(word.ids) for word in words])
     frames, writes = onsets // frame_ms, tokens > 0
@@ -248,7 +252,9 @@ def text_stream(
     before the first word, and not at the start of the recording.
     For many streams, load the tokenizer once with `load_encoder`.
     """
-    _check(mode, encoding, frame_ms, frames)
+    Placing.of(mode=mode, encoding=encoding, frame_ms=frame_ms)
+    if frames is not None and frames < 0:
+        raise InputError(f"A stream cannot have {frames} frames", "Give the number of audio frames.")
     encoder = tokenizer if isinstance(tokenizer, Encoder) else load_encoder(tokenizer)
     words = tokenize_stream(stream, encoder, encoding, frame_ms)
     if frames is None:
@@ -266,3 +272,125 @@ def text_stream(
         if (spoken := -(-end_ms // frame_ms) - start) > len(placed.ids):
             placed = place(moved, mode, spoken)
     return TextStream(placed.ids, start, words, placed.owners, placed.survivors)
+
+
+def shift_frames(
+    frames: npt.ArrayLike, tokens: npt.ArrayLike, end: int | None = None, chunk: int | None = None
+) -> Array:
+    """Each word waits for the one before it. Only the recording's end can make a word early."""
+    frames, tokens, chunk = np.array(frames, np.int64), np.array(tokens, np.int64), chunk or _UNLIMITED
+    _push_later(frames, tokens, chunk)
+    if end is not None:
+        _push_earlier(frames, tokens, end, chunk)
+        _push_later(frames, tokens, chunk)
+    return frames
+
+
+def fit_frames(
+    onsets_ms: npt.ArrayLike,
+    tokens: npt.ArrayLike,
+    frame_ms: int = 80,
+    end: int | None = None,
+    chunk: int | None = None,
+) -> Array:
+    """The frames whose middles are nearest to the onsets, by least squares."""
+    onsets_ms, tokens = np.array(onsets_ms, np.int64), np.array(tokens, np.int64)
+    regressed = fit_streams(onsets_ms, tokens, np.zeros(len(tokens), np.int64), frame_ms)
+    frames, end = shift_frames(regressed, tokens, end, chunk), _UNLIMITED if end is None else end
+    if chunk is None or (frames + tokens > end).any() or np.array_equal(frames, regressed):
+        return frames
+    # A word on a chunk's end may go to either side, which no regression expresses. The best frames lie
+    # between those of moving words only earlier and only later, and for most words the two are the same.
+    earliest, latest = onsets_ms // frame_ms, onsets_ms // frame_ms
+    _push_earlier(earliest, tokens, end, chunk)
+    _push_later(latest, tokens, chunk)
+    lowest = np.clip(earliest, np.maximum(frames - _REACH, 0), frames)
+    widths = np.clip(latest, frames, np.minimum(frames + _REACH, end - tokens)) - lowest + 1
+    choices, costs = np.empty(widths.sum(), np.uint8), np.zeros((2, 2 * _REACH + 1))
+    _search(onsets_ms, tokens, frame_ms, chunk, lowest, widths, choices, costs, frames)
+    return frames
+
+
+def fit_streams(onsets_ms: Array, tokens: Array, stream: Array, frame_ms: int) -> Array:
+    """`fit_frames` without an end or chunks, for many streams at once. `stream` numbers them, rising."""
+    before = np.cumsum(tokens) - tokens
+    before -= before[np.searchsorted(stream, stream)]
+    # Less the tokens before each word, frames must not fall. Rounding that regression down is optimal.
+    sums, sizes = (onsets_ms - before * frame_ms).astype(np.int64), np.ones(len(tokens), np.int64)
+    pools = _pool(sums, sizes, stream.astype(np.int64))
+    sums, sizes = sums[:pools], sizes[:pools]
+    return np.asarray(before + np.repeat(np.maximum(sums // (sizes * frame_ms), 0), sizes))
+
+
+# The compiled loops fill arrays that they are given: numba takes seconds to compile array expressions.
+@njit(cache=True)
+def _pool(sums: Array, sizes: Array, stream: Array) -> int:
+    """Isotonic regression by pooling adjacent violators. The pools take the first places of the arrays."""
+    pools = 0
+    for word in range(len(sums)):
+        total, size, own = sums[word], 1, stream[word]
+        while pools and stream[pools - 1] == own and sums[pools - 1] / sizes[pools - 1] > total / size:
+            pools -= 1
+            total, size = total + sums[pools], size + sizes[pools]
+        sums[pools], sizes[pools], stream[pools] = total, size, own
+        pools += 1
+    return pools
+
+
+@njit(cache=True)
+def _overhang(frame: int, tokens: int, chunk: int) -> int:
+    """The tokens past the chunk's end. A word longer than a chunk loses least at a chunk's start."""
+    return frame % chunk + min(tokens, chunk) - chunk
+
+
+@njit(cache=True)
+def _push_later(frames: Array, tokens: Array, chunk: int) -> None:
+    free = 0
+    for word in range(len(frames)):
+        frame = max(frames[word], free)
+        if _overhang(frame, tokens[word], chunk) > 0:
+            frame += chunk - frame % chunk
+        frames[word], free = frame, frame + tokens[word]
+
+
+@njit(cache=True)
+def _push_earlier(frames: Array, tokens: Array, end: int, chunk: int) -> None:
+    for word in range(len(frames) - 1, -1, -1):
+        frame = min(frames[word], end - tokens[word])
+        frames[word] = end = frame - max(_overhang(frame, tokens[word], chunk), 0)
+
+
+@njit(cache=True)
+def _search(
+    onsets_ms: Array,
+    tokens: Array,
+    frame_ms: int,
+    chunk: int,
+    lowest: Array,
+    widths: Array,
+    choices: Array,
+    costs: Array,
+    frames: Array,
+) -> None:
+    """Dynamic programming over each word's `widths` frames from `lowest` on. Ties go to the later frame.
+
+    For each such frame, `choices` gets the best one up to it, and `costs` its cost with the words before.
+    """
+    row = 0
+    for word in range(len(tokens)):
+        least, best = np.inf, 0
+        for choice in range(widths[word]):
+            frame = lowest[word] + choice
+            room = min(frame - tokens[word - 1] - lowest[word - 1], widths[word - 1] - 1) if word else 0
+            if room >= 0 and _overhang(frame, tokens[word], chunk) <= 0:
+                miss = (frame + 0.5) * frame_ms - onsets_ms[word]
+                cost = costs[word % 2, room] + miss * miss
+                if cost <= least:
+                    least, best = cost, choice
+            costs[1 - word % 2, choice], choices[row + choice] = least, best
+        row += widths[word]
+    free = _UNLIMITED
+    for word in range(len(tokens) - 1, -1, -1):
+        row -= widths[word]
+        room = min(free - tokens[word] - lowest[word], widths[word] - 1)
+        frames[word] = free = lowest[word] + choices[row + room]

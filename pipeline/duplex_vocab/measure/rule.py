@@ -13,7 +13,7 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.word_table import COLUMNS, ENDLESS, Array, Numbering, Status, WordTable
-from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.languages import is_unspaced_character
 from duplex_vocab.text.words import is_unspaced_stream, is_word, nfc, strip_punctuation
 
 Encoding = Literal["running", "per_word"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from duplex_vocab.measure.cuts import CutCounter, Objective
 from duplex_vocab.measure.encoders import Encoder
-from duplex_vocab.measure.placement import Moves
+from duplex_vocab.measure.placement import Moves, fit_streams
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.word_table import COLUMNS, Array, Numbering, Status, WordTable
 
@@ -63,8 +63,6 @@ def _whole_streams(table: WordTable) -> Iterator[WordTable]:
 
 def _moves(table: WordTable, tokens: Array, frame_ms: int) -> dict[str, Moves]:
     """How far the words that write a token move, under shifting and under fitting."""
-    from duplex_vocab.measure.fitting import fit_streams
-
     assert table.onset_ms is not None
     writes, is_last = tokens > 0, table.status == Status.LAST
     onsets, stream = table.onset_ms[writes], (np.cumsum(is_last) - is_last)[writes]

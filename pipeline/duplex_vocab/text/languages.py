@@ -1,4 +1,4 @@
-"""BCP 47 codes, reduced to what shapes a vocabulary: the language and its script."""
+"""Scripts, by their ISO 15924 codes, and languages: BCP 47 codes reduced to a language and its script."""
 
 import difflib
 import json
@@ -12,7 +12,16 @@ import regex
 from pydantic import AfterValidator
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.text.scripts import UNSPACED_SCRIPTS, is_known_script, letter_pattern
+
+UNSPACED_SCRIPTS = ("Hani", "Hira", "Kana", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
+
+# Script extensions take in marks that several scripts share, such as the long vowel mark of kana.
+_UNSPACED = regex.compile(
+    "(?V1)[["
+    + "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS)
+    + r"\uff00-\uff60]--\p{scx=Latn}]"
+)
+_SCRIPT_LETTER = regex.compile(r"(?V1)[[\p{L}\p{M}]--[\p{sc=Zyyy}\p{sc=Zinh}]]")
 
 _TAG = regex.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?(?:-[a-z0-9]{1,8})*")
 # Writing systems that ISO 15924 names as one and Unicode as several scripts.
@@ -27,6 +36,46 @@ _COMPOSITE_SCRIPTS = {
 _OTHER_ALPHABET = {"Cyrl": "Latn", "Latn": "Cyrl"}
 # Under this share of the words, a second script is stray names and noise.
 _LEAST_SHARE = 0.02
+
+
+@cache
+def is_known_script(script: str) -> bool:
+    try:
+        regex.compile(rf"\p{{sc={script}}}")
+    except regex.error:
+        return False
+    return bool(script)
+
+
+@cache
+def letter_pattern(scripts: tuple[str, ...]) -> regex.Pattern[str]:
+    """Matches one letter or mark that belongs to any of these scripts."""
+    wanted = "".join(rf"\p{{sc={script}}}" for script in scripts)
+    return regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]&&[{wanted}]]")
+
+
+@cache
+def foreign_letter_pattern(scripts: tuple[str, ...]) -> regex.Pattern[str]:
+    """Matches one letter or mark of any script but these."""
+    own = "".join(rf"\p{{sc={script}}}" for script in (*scripts, "Zyyy", "Zinh"))
+    return regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{own}]]")
+
+
+def script_share(text: str, scripts: tuple[str, ...]) -> float:
+    """The share of the text's letters that belong to these scripts; 1 for a text without letters."""
+    if not foreign_letter_pattern(scripts).search(text):
+        return 1.0
+    return len(letter_pattern(scripts).findall(text)) / len(_SCRIPT_LETTER.findall(text))
+
+
+@cache
+def is_unspaced_character(character: str) -> bool:
+    return _UNSPACED.match(character) is not None
+
+
+def looks_unspaced(text: str) -> bool:
+    """Whether most letters are of a script without spaces, for text whose language is not stated."""
+    return bool(_SCRIPT_LETTER.search(text)) and script_share(text, UNSPACED_SCRIPTS) > 0.5
 
 
 @cache

@@ -7,8 +7,7 @@ import regex
 from icu4py.breakers import WordBreaker
 
 from duplex_vocab.core.records import Stream
-from duplex_vocab.text.languages import Language, find_language
-from duplex_vocab.text.scripts import is_unspaced_character, looks_unspaced
+from duplex_vocab.text.languages import Language, find_language, is_unspaced_character, looks_unspaced
 
 WORD_START = "▁"
 
