@@ -68,6 +68,15 @@ def test_an_echo_is_muted_and_is_never_speech(call, gain, delay):
     assert np.mean(voices.samples(0, round(start * RATE), round(end * RATE)) == 0) > 0.9
 
 
+def test_an_echo_in_a_part_of_the_call_is_found(call):
+    left, right = np.tile(call.audio, 3)
+    start = 2 * call.audio.shape[1] / RATE
+    voices = voices_of([left + 0.5 * right * (np.arange(len(right)) > start * RATE), right])
+    for turn in call.turns[1::2]:
+        assert share(voices.echo(0), start + turn.start_s + 0.6, start + turn.end_s - 0.6) > 0.9
+    assert share(voices.echo(0), 0, start / 4) == 0
+
+
 @pytest.mark.parametrize(("leak", "gain"), [(-8, 1), (-25, 1), (-10, 0.25), (-10, 4)])
 def test_crosstalk_between_microphones_of_any_gain(call, leak, gain):
     assert_each_channel_has_its_own_turns(voices_of(call.leaking(leak).audio * [[1], [gain]]), call)

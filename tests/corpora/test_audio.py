@@ -157,6 +157,6 @@ def test_a_long_recording_is_read_in_slices_and_never_held(tmp_path):
     audio = pickle.loads(pickle.dumps(AudioSource((tmp_path / "a.wav",))))(RATE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert audio.shape == samples.T.shape and peak < audio.size
+    assert audio.shape == samples.T.shape and peak < samples.size
     assert np.array_equal(audio[1, 5_000_000:5_000_900] * 2**15, samples[5_000_000:5_000_900, 1])
     assert np.array_equal(audio[:, -3 : 10**9] * 2**15, samples[-3:].T)

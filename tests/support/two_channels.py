@@ -5,14 +5,13 @@ from functools import cache
 
 import numpy as np
 import soundfile
+from scipy.signal import fftconvolve
 
 from duplex_vocab.core.process import shipped_path
-from duplex_vocab.core.records import Recording, Segment
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.records import Segment
 from duplex_vocab.corpora.fetch import fetch
-from duplex_vocab.corpora.manifest import ReadOptions, load_manifest
+from duplex_vocab.corpora.manifest import load_manifest
 from duplex_vocab.corpora.read import read_speech
-from duplex_vocab.text.languages import resolve_language
 from support.speech import RATE, Clip
 
 
@@ -38,7 +37,7 @@ class Call:
         room = random.normal(0, 0.02, RATE // 5) * np.exp(-np.arange(RATE // 5) / (0.04 * RATE))
         room[:80], room[80] = 0, 1
         room *= 10 ** (decibels / 20) / np.linalg.norm(room)
-        leaks = [np.convolve(other, room)[: len(other)] for other in self.audio[::-1]]
+        leaks = [fftconvolve(other, room)[: len(other)] for other in self.audio[::-1]]
         return Call((self.audio + leaks).astype(np.float32), self.turns)
 
     def write(self, path):
@@ -71,14 +70,6 @@ def sample_turns():
         sound = samples[round(cues[0].start_s * RATE) : round(cues[-1].end_s * RATE)]
         clips.append(Clip("sample", "en", sound, " ".join(cue.text for cue in cues), None, cues[0].speaker))
     return clips
-
-
-def hear(engine, audio, segments, language="en", tally=None, omit=lambda omission: None, **options):
-    recording = Recording("call", language, segments, lambda rate: audio, file="call.wav")
-    options = ReadOptions(language=language, **options)
-    return list(
-        engine.align([recording], resolve_language(language), tally or Tally(), options=options, omit=omit)
-    )
 
 
 def words_on(streams, channel):

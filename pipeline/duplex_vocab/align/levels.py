@@ -3,6 +3,7 @@
 Crosstalk counts as an echo without delay. benchmarks/sound.py measures the thresholds here, all in decibels.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ SAMPLE_RATE = 16_000
 # Levels, like Silero's probabilities, come once in this many samples.
 STEP = 512
 STEP_SECONDS = STEP / SAMPLE_RATE
-# Half a minute. An echo's delay and level change during a call, so each block has its own.
-BLOCK_STEPS = 1024
+# 16 seconds. An echo's delay and level change during a call, so each block has its own.
+BLOCK_STEPS = 512
 # In hertz: from the pitch of a hum to the top of a telephone line.
 BAND_EDGES = np.r_[80, 190, np.geomspace(300, 3600, 19)]
 # The dither of 16-bit audio lies above this.
@@ -31,9 +32,13 @@ _LOUDER_LEAK_DB = 9
 _DELAYS = range(-1, 64)
 # An echo rises and falls with its source: the least correlation, and the least in standard errors.
 _CORRELATION, _STANDARD_ERRORS = 0.3, 8
-_ECHO_MARGIN_DB, _DECAY_DB, _DECAY_STEPS, _DISTORTION_DB = 7, 2.5, 10, -28
-_MISSING_DB, _HEARD_SHARE = 12, 0.6
-_OWN_BANDS = 2
+# It is there, to within this much, in this share of the source's speech, which takes seconds to judge.
+_MISSING_DB, _HEARD_SHARE, _JUDGED_SECONDS = 12, 0.6, 3
+# A beep's level changes by less than this from step to step.
+_STEADY_DB = 0.02
+# A channel's own sound exceeds the echo by the margin, in this many bands.
+_ECHO_MARGIN_DB, _OWN_BANDS = 7, 2
+_DECAY_DB, _DECAY_STEPS, _DISTORTION_DB = 2.5, 10, -28
 
 Decibels = npt.NDArray[np.float32]
 Mask = npt.NDArray[np.bool_]
@@ -107,11 +112,9 @@ class Levels:
         votes = np.convolve(active.sum(axis=1), window)
         sums = np.convolve((self.bands[channel] - self.bands[other]).sum(axis=1, where=active), window)
         counted = votes >= 4 * _BALANCE_STEPS
-        balances = (
-            sums[counted] / votes[counted] if counted.any() else self.loudest[channel] - self.loudest[other]
-        )
-        low, high = np.percentile(balances, [3, 97])
-        return low, high
+        if not counted.any():
+            return (self.loudest[channel] - self.loudest[other],) * 2
+        return tuple(np.percentile(sums[counted] / votes[counted], [3, 97]))
 
     def _dividing_balance(self, channel: int, source: int) -> float:
         """A balance between the two voices': what the channel has louder than this is its own."""
@@ -126,31 +129,25 @@ class Levels:
         """The source as a room would prolong it. The true delay may lie between two steps."""
         lingering = self._delayed(source, block, delay - 1) - _DECAY_DB
         for later in range(_DECAY_STEPS):
-            np.maximum(
-                lingering, self._delayed(source, block, delay + later) - _DECAY_DB * later, out=lingering
-            )
+            lingering = np.maximum(lingering, self._delayed(source, block, delay + later) - _DECAY_DB * later)
         return lingering
 
-    def _echo_paths(self, channel: int, source: int) -> list[tuple[slice, _EchoPath]]:
-        """A block in which the source says too little to judge by takes the nearest path that was found."""
+    def _echo_paths(self, channel: int, source: int) -> Iterator[tuple[slice, _EchoPath]]:
+        """A path holds for the blocks beside its own, and for those that have too little to judge by."""
         blocks, divide = self._blocks(), self._dividing_balance(channel, source)
-        is_active = self.active(source).sum(axis=1) > 0
+        is_active = self.active(source).any(axis=1) & (np.abs(_changes(self.total[source])) > _STEADY_DB)
         if not is_active.any():
-            return []
+            return
         # By the median too, or a loud beep would make all speech seem faint.
         floor = min(self.loudest[source] - 25, np.median(self.total[source, is_active]))
         loud = np.where(is_active & (self.total[source] >= floor), self.total[source] + divide, -np.inf)
-        found = {
-            n: path
-            for n, block in enumerate(blocks)
-            if (path := self._echo_path(channel, source, block, loud))
-        }
-        paths = []
+        leads = is_active & (self.total[source] + divide > self.total[channel])
+        paths = [self._echo_path(channel, source, block, loud) for block in blocks]
+        found = {number: path for number, path in enumerate(paths) if path}
         for number, block in enumerate(blocks if found else []):
-            leads = is_active[block] & (self.total[source, block] + divide > self.total[channel, block])
-            if number in found or leads.sum() * STEP_SECONDS < 3:
-                paths.append((block, found[min(found, key=lambda other: abs(other - number))]))
-        return paths
+            nearest = min(found, key=lambda other: abs(other - number))
+            if abs(nearest - number) <= 1 or leads[block].sum() * STEP_SECONDS < _JUDGED_SECONDS:
+                yield block, found[nearest]
 
     def _echo_path(self, channel: int, source: int, block: slice, loud: Decibels) -> _EchoPath | None:
         """`loud` is the level under which the channel may hold only the source's echo."""

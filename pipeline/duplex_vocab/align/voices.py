@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import distribution
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ PAD_MS = 200
 _THRESHOLD, _LOWER_THRESHOLD = 0.35, 0.2
 # In steps: the shortest speech, and the shortest pause.
 _SHORTEST, _PAUSE = 3, 4
+# A hum's length in steps, and how far under the speech it may lie.
 _HUM_STEPS, _HUM_DB = range(6, 32), 20
 # Silero sees this many samples before each step.
 _CONTEXT = 64
@@ -32,6 +34,8 @@ _FADING, _PHRASE_PAUSE = 3, 10
 _FAINT_ECHO_DB = -35
 _FADE_SECONDS = 0.01
 _DEAD_SECONDS = 10
+# In steps: what a noise gate may well hold shut for.
+_LONG_PAUSE = 500
 # In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
 _NEAR, _SHORTEST_WORDLESS = 0.3, 0.3
 
@@ -43,6 +47,12 @@ class _Activity(NamedTuple):
     muted: list[Seconds]
 
 
+class _Speech(NamedTuple):
+    # For each step.
+    probabilities: Samples
+    runs: list[Span]
+
+
 class Voices:
     """A recording at SAMPLE_RATE. A channel is given by its index, or as None for the mix."""
 
@@ -51,7 +61,8 @@ class Voices:
         self.channel_count, self.length = audio.shape
         self.seconds = self.length / SAMPLE_RATE
         self._activities: dict[int | None, _Activity] = {}
-        self._probabilities: dict[int | None, Samples] = {}
+        self._detected: dict[int | None, _Speech] = {}
+        self._stretches: dict[tuple[int | None, float], list[Span]] = {}
 
     @cached_property
     def levels(self) -> Levels:
@@ -75,33 +86,30 @@ class Voices:
 
     def speech(self, channel: int | None, longest_seconds: float = 20) -> list[Span]:
         """The stretches of the channel's own speech, padded, and cut at pauses to this length."""
-        pad = PAD_MS * SAMPLE_RATE // 1000
-        longest = max(2, (longest_seconds * SAMPLE_RATE - 2 * pad) / STEP)
-        probabilities = self._speech_probabilities(channel)
-        runs = [part for run in self._speech_runs(channel) for part in _cut(run, probabilities, longest)]
-        if not runs:
-            return []
-        starts, ends = np.array(runs).T * STEP
-        middles = (ends[:-1] + starts[1:]) // 2
-        starts, ends = (
-            np.maximum(starts - pad, [0, *middles]),
-            np.minimum(ends + pad, [*middles, self.length]),
-        )
-        return list(zip(starts.tolist(), ends.tolist(), strict=True))
+        if (channel, longest_seconds) not in self._stretches:
+            pad, (probabilities, runs) = PAD_MS * SAMPLE_RATE // 1000, self._speech(channel)
+            longest = max(2, (longest_seconds * SAMPLE_RATE - 2 * pad) / STEP)
+            parts = [(a * STEP, b * STEP) for run in runs for a, b in _cut(run, probabilities, longest)]
+            limits = [0, *((end + start) // 2 for (_, end), (start, _) in pairwise(parts)), self.length]
+            self._stretches[channel, longest_seconds] = [
+                (max(start - pad, limits[n]), min(end + pad, limits[n + 1]))
+                for n, (start, end) in enumerate(parts)
+            ]
+        return self._stretches[channel, longest_seconds]
 
     def has_speech(self, channel: int | None, start: int, end: int) -> bool:
+        runs = self._speech(channel).runs
         return any(
-            min(end, last * STEP) - max(start, first * STEP) > _SHORTEST * STEP
-            for first, last in self._speech_runs(channel)
+            min(end, last * STEP) - max(start, first * STEP) > _SHORTEST * STEP for first, last in runs
         )
 
     def spoken(self, channel: int | None) -> list[Seconds]:
         """The channel's own speech, without padding."""
-        return self._seconds(self._speech_runs(channel))
+        return self._seconds(self._speech(channel).runs)
 
     def sounding(self, channel: int | None) -> list[Seconds]:
         """Any sound of the channel's own that stands out from its noise, whether speech or not."""
-        sounds = mask_of(self._speech_runs(channel), self.levels.steps) | self._activity(channel).own
+        sounds = mask_of(self._speech(channel).runs, self.levels.steps) | self._activity(channel).own
         return self._seconds(runs_of(_bridged(sounds, _PAUSE)))
 
     def own_power(self) -> Samples:
@@ -121,10 +129,9 @@ class Voices:
         runs = [run for run in runs_of(silent) if (run[1] - run[0]) * STEP_SECONDS >= 1]
         listening = ~silent & ~self._activity(channel).own & self._activity(None).own
         if len(runs) > 2 or listening.sum() * STEP_SECONDS < 2:
-            pauses = [end - start for start, end in runs if end < len(silent)]
-            stopped = [
-                run for run in runs[len(pauses) :] if run[1] - run[0] > max([*pauses, BLOCK_STEPS / 2]) * 2
-            ]
+            # The silence that it ends in must then be far longer than any before.
+            usual = max([_LONG_PAUSE, *(end - start for start, end in runs if end < len(silent))])
+            stopped = [(start, end) for start, end in runs if end - start > 2 * usual]
             runs = runs_of(mask_of(stopped, len(silent)) | self.levels.silent.all(axis=0))
         return [(start, end) for start, end in self._seconds(runs) if end - start >= _DEAD_SECONDS]
 
@@ -141,24 +148,29 @@ class Voices:
             own, gain = self.levels.own_and_echo(channel)
             under_echo = np.isfinite(gain)
             # One step's excess over the echo is chance.
-            own &= ~under_echo | mask_of(
-                [run for run in runs_of(own) if run[1] - run[0] >= _SHORTEST], len(own)
-            )
+            lasting = [(start, end) for start, end in runs_of(own) if end - start >= _SHORTEST]
+            own &= ~under_echo | mask_of(lasting, len(own))
             kept = _widened(_bridged(own, _PHRASE_PAUSE), _FADING)
             muted = _bridged(gain > _FAINT_ECHO_DB, _PHRASE_PAUSE) & ~kept
             activity = _Activity(own, under_echo & ~kept, self._seconds(runs_of(muted)))
         self._activities[channel] = activity
         return activity
 
-    def _speech_probabilities(self, channel: int | None) -> Samples:
-        if channel not in self._probabilities:
-            activity = self._activity(channel)
-            probabilities = _silero(self.track(channel), _widened(activity.own, _PHRASE_PAUSE))
-            probabilities[activity.echo] = 0
-            for start, end in self._hums(channel, probabilities):
-                probabilities[start:end] = _THRESHOLD
-            self._probabilities[channel] = probabilities
-        return self._probabilities[channel]
+    def _speech(self, channel: int | None) -> _Speech:
+        if channel in self._detected:
+            return self._detected[channel]
+        activity = self._activity(channel)
+        probabilities = _silero(self.track(channel), _widened(activity.own, _PHRASE_PAUSE))
+        probabilities[activity.echo] = 0
+        for start, end in self._hums(channel, probabilities):
+            probabilities[start:end] = _THRESHOLD
+        runs = []
+        for start, end in runs_of(_bridged(probabilities >= _LOWER_THRESHOLD, _PAUSE)):
+            sure = np.flatnonzero(probabilities[start:end] >= _THRESHOLD)
+            if sure.size and end - start - sure[0] > _SHORTEST:
+                runs.append((start + int(sure[0]), end))
+        self._detected[channel] = _Speech(probabilities, runs)
+        return self._detected[channel]
 
     def _hums(self, channel: int | None, probabilities: Samples) -> Iterator[Span]:
         """Short voiced sounds that Silero misses, about as loud as the speech that it finds."""
@@ -170,15 +182,6 @@ class Voices:
             is_missed = end - start in _HUM_STEPS and is_speech[start:end].sum() <= _SHORTEST
             if is_missed and _is_voiced(self.samples(channel, start * STEP, end * STEP)):
                 yield start, end
-
-    def _speech_runs(self, channel: int | None) -> list[Span]:
-        probabilities = self._speech_probabilities(channel)
-        runs = []
-        for start, end in runs_of(_bridged(probabilities >= _LOWER_THRESHOLD, _PAUSE)):
-            sure = np.flatnonzero(probabilities[start:end] >= _THRESHOLD)
-            if sure.size and end - start - sure[0] > _SHORTEST:
-                runs.append((start + int(sure[0]), end))
-        return runs
 
 
 @dataclass(frozen=True)
@@ -275,42 +278,6 @@ def _widened(mask: Mask, steps: int) -> Mask:
 def _bridged(mask: Mask, longest_gap: int) -> Mask:
     gaps = [(start, end) for start, end in runs_of(~mask) if end - start <= longest_gap]
     return mask | mask_of([gap for gap in gaps if gap[0] > 0 and gap[1] < len(mask)], len(mask))
-
-
-def gather_speech(
-    stretches: Sequence[Span], seconds: float, reach_seconds: float = np.inf
-) -> list[list[Span]]:
-    """Runs that add up to at most `seconds` and lie within `reach_seconds`, cut at long pauses."""
-    runs, first = [], 0
-    while first < len(stretches):
-        stop, total = first + 1, stretches[first][1] - stretches[first][0]
-        while stop < len(stretches):
-            start, end = stretches[stop]
-            total += end - start
-            if total > seconds * SAMPLE_RATE or end - stretches[first][0] > reach_seconds * SAMPLE_RATE:
-                stop = longest_pause(stretches, range((first + 2 * stop + 2) // 3, stop + 1))
-                break
-            stop += 1
-        runs.append(list(stretches[first:stop]))
-        first = stop
-    return runs
-
-
-def longest_pause(stretches: Sequence[Span], among: Sequence[int]) -> int:
-    """Which of these stretches follows the longest pause; of equals, the last."""
-    return max(among, key=lambda index: (stretches[index][0] - stretches[index - 1][1], index))
-
-
-def splice(samples: Samples, stretches: Sequence[Span]) -> Samples:
-    return np.concatenate([samples[start:end] for start, end in stretches])
-
-
-class Omission(NamedTuple):
-    audio: str
-    # From 1; None for mono and for a mix.
-    channel: int | None
-    start_s: float
-    end_s: float
 
 
 def without_words(speech: Sequence[Seconds], words: Sequence[Seconds]) -> Iterator[Seconds]:

@@ -47,7 +47,6 @@ class Audio:
     def __init__(self, tracks: Sequence["_Track"]) -> None:
         self._rows = [(track, index) for track in tracks for index in range(track.channels)]
         self.shape = len(self._rows), max(track.length for track in tracks)
-        self.size = self.shape[0] * self.shape[1]
         self._signs = np.ones(len(self), np.float32)
         if len(self) > 1:
             # A channel that is the first one upside down, as from a miswired cable, would cancel it in a mix.
@@ -68,9 +67,6 @@ class Audio:
             track.read_into(row, own, start)
             row *= self._signs[channel]
         return samples if chosen.ndim else samples[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Samples:
-        return self[:, :]
 
 
 @dataclass(frozen=True)
