@@ -47,9 +47,11 @@ def test_the_longest_copy_with_two_channels_stays(audio):
     assert copies_among(mix, audio[:, 4 * RATE :], audio, audio) == {0: 2, 1: 2, 3: 2}
 
 
-def test_a_shared_greeting_or_the_same_turns_in_another_order_make_no_copy(audio):
-    greeting = audio[:, : 5 * RATE]
-    assert copies_among(np.c_[greeting, audio[:, ::-1]], audio) == {}
+def test_a_shared_announcement_or_the_same_turns_in_another_order_make_no_copy(audio):
+    for start in (0, 4 * RATE, 6 * RATE):
+        other = audio[:, ::-1].copy()
+        other[:, start : start + 5 * RATE] = audio[:, start : start + 5 * RATE]
+        assert copies_among(other, audio) == {}
     assert copies_among(make_call(sample_turns()[::-1], overlap=0.3).audio, audio) == {}
 
 

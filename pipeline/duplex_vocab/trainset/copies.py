@@ -126,5 +126,6 @@ def _is_copy(one: Moments, other: Moments) -> bool:
     matches, other_steps = np.sort(steps[ours][agree[likeliest]]), other_steps + offsets[likeliest]
     shorter = min(steps, other_steps, key=np.ptp)
     # Counted in moments, since a pause can hold no match.
-    longest_gap = np.diff([0, *np.searchsorted(shorter, matches), len(shorter)]).max()
-    return len(matches) >= _FEWEST_MATCHES and bool(longest_gap < len(shorter) / 2)
+    gaps = np.diff(np.searchsorted(shorter, matches))
+    covered = 1 + gaps[gaps <= len(shorter) / 3].sum()
+    return len(matches) >= _FEWEST_MATCHES and bool(covered > len(shorter) / 2)
