@@ -290,3 +290,25 @@ def test_a_remembered_checksum_notices_a_change_of_the_same_size_and_date(tmp_pa
     path.write_bytes(CONTENT[::-1] * 3)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert checksums.checksum(path) == hashlib.sha256(CONTENT[::-1] * 3).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "hf auth login"), (403, "Accept its terms"), (404, "path")]
+)
+def test_the_hubs_refusals_are_told_apart(server, status, advice):
+    server.faults = [
+        {"status": status, "headers": {"X-Error-Code": "GatedRepo"} if status == 403 else {}}
+    ] * 3
+    with pytest.raises(Unavailable, match=advice) as caught:
+        fetch_hub_file("nobody/nothing", "config.json")
+    assert ("log in" in str(caught.value), type(caught.value) is download.Missing) == (
+        status == 401,
+        status == 404,
+    )
+
+
+def test_offline_is_told_as_offline(server, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(Unavailable, match="not cached, and HF_HUB_OFFLINE is set"):
+        fetch_hub_file("nobody/nothing", "config.json")
+    assert not server.requests

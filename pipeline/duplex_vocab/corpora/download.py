@@ -1,10 +1,13 @@
 """Downloads that resume, wait when told to, and appear only when whole."""
 
+import gzip
+import io
 import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import requests
 from filelock import FileLock
@@ -26,6 +29,10 @@ _MEND = "Run the command again later: it resumes. Or put the file in $DUPLEX_VOC
 
 class Unavailable(InputError):
     """A file cannot be had: it is missing or gated, or the network is down."""
+
+
+class Missing(Unavailable):
+    """The server answered that it has no such file."""
 
 
 class _CutShort(Exception):
@@ -76,14 +83,14 @@ def _get(url: str, headers: dict[str, str]) -> requests.Response:
 
 
 def refusal(status: int, place: str) -> Unavailable:
-    if status in (401, 403):
-        return Unavailable(
-            f"Access is refused (HTTP {status}): the source is gated, private or blocked",
-            "Accept its terms on its page and log in (`hf auth login`), or put it in $DUPLEX_VOCAB_MIRROR.",
-            place,
-        )
+    if status == 401:
+        mend = "Check the name. If it is right, accept its terms on its page, and log in (`hf auth login`)."
+        return Unavailable("The source is gated, private or unknown (HTTP 401)", mend, place)
+    if status == 403:
+        mend = "Accept its terms on its page, and check that your token may read gated repositories."
+        return Unavailable("The source is gated, and you have no access yet (HTTP 403)", mend, place)
     if status in (404, 410):
-        return Unavailable(f"The file is missing (HTTP {status})", "Check its path and revision.", place)
+        return Missing(f"The file is missing (HTTP {status})", "Check its path and revision.", place)
     return Unavailable(f"The server is busy or failing (HTTP {status})", _MEND, place)
 
 
@@ -101,15 +108,13 @@ def _until_whole(url: str, attempt: Callable[[], None], progress: Callable[[], i
 def _chunks(response: requests.Response, name: str, done: int) -> Iterator[bytes]:
     length = response.headers.get("Content-Length", "")
     total = done + int(length) if length.isdecimal() else None
-    with tqdm(
-        desc=name, initial=done, total=total, unit="B", unit_scale=True, leave=False, disable=None
-    ) as bar:
+    with tqdm(desc=name, initial=done, total=total, unit="B", unit_scale=True, disable=None) as bar:
         for chunk in response.iter_content(_CHUNK_BYTES):
             bar.update(len(chunk))
             yield chunk
 
 
-def _lock(target: Path) -> FileLock:
+def lock(target: Path) -> FileLock:
     target.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(target.with_name(f".lock-{target.name}"))
 
@@ -146,7 +151,7 @@ def download(url: str, target: Path, sha256: str | None = None) -> None:
                 file.flush()
                 os.fsync(file.fileno())
 
-    with _lock(target):
+    with lock(target):
         if target.exists():
             return
         # What an earlier run left may itself be damaged, so it earns one fresh start.
@@ -161,44 +166,15 @@ def download(url: str, target: Path, sha256: str | None = None) -> None:
         validator.unlink(missing_ok=True)
 
 
-def _gunzipped(chunks: Iterator[bytes], url: str) -> Iterator[bytes]:
-    unpacker = zlib.decompressobj(wbits=31)
-    try:
-        for chunk in chunks:
-            while chunk:
-                if unpacker.eof:
-                    unpacker = zlib.decompressobj(wbits=31)
-                yield unpacker.decompress(chunk, size_limits.MIB)
-                chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-        yield unpacker.flush()
-    except zlib.error as error:
-        raise InputError(f"The gzip data is damaged ({error})", "Check the address.", url) from None
-    if not unpacker.eof:
-        raise _CutShort
-
-
-def download_lines(url: str, target: Path, lines: int, headers: dict[str, str] | None = None) -> None:
-    """Keep the first lines of a plain or gzipped text, unpacked, and stop the download there."""
-
-    def attempt() -> None:
-        with _get(url, headers or {}) as response, atomic_file(target) as partial, partial.open("wb") as file:
-            chunks = _chunks(response, target.name, 0)
-            wanted, since_newline = lines, 0
-            for chunk in _gunzipped(chunks, url) if url.endswith(".gz") else chunks:
-                newlines = chunk.count(b"\n")
-                if newlines >= wanted:
-                    file.write(b"\n".join(chunk.split(b"\n")[:wanted]) + b"\n")
-                    return
-                wanted -= newlines
-                since_newline = 0 if newlines else since_newline + len(chunk)
-                if since_newline > size_limits.LINE_CHARACTERS:
-                    problem = f"A line is over {size_limits.LINE_CHARACTERS:,} bytes long"
-                    raise InputError(problem, "Check that the address is of a text file.", url)
-                file.write(chunk)
-
-    with _lock(target):
-        if not target.exists():
-            _until_whole(url, attempt)
+def copy_lines(source: io.BufferedReader, target: Path, lines: int) -> None:
+    """Keep the first lines of a plain or gzipped text, unpacked."""
+    text = gzip.GzipFile(fileobj=source) if source.peek(2).startswith(b"\x1f\x8b") else source
+    with target.open("wb") as kept:
+        for _ in range(lines):
+            if len(line := text.readline(size_limits.LINE_CHARACTERS)) == size_limits.LINE_CHARACTERS:
+                raise ValueError(f"a line is over {size_limits.LINE_CHARACTERS:,} bytes long")
+            if not kept.write(line):
+                break
 
 
 def first_members(archive: tarfile.TarFile, max_bytes: int | None) -> Iterator[tarfile.TarInfo]:
@@ -211,25 +187,29 @@ def first_members(archive: tarfile.TarFile, max_bytes: int | None) -> Iterator[t
             return
 
 
-def download_members(url: str, target: Path, max_bytes: int, headers: dict[str, str] | None = None) -> None:
-    """Keep the first files of a tarball, unpacked, and stop the download there."""
+def copy_members(source: io.BufferedReader, target: Path, max_bytes: int) -> None:
+    """Keep the first files of a tarball, unpacked."""
+    with tarfile.open(fileobj=source, mode="r|*") as archive, tarfile.open(target, "w") as kept:
+        for member in first_members(archive, max_bytes):
+            if member.size > size_limits.ARCHIVE_MEMBER_BYTES:
+                raise ValueError(f"a file is over {size_limits.ARCHIVE_MEMBER_BYTES:,} bytes")
+            if member.isfile():
+                kept.addfile(member, archive.extractfile(member))
+
+
+def download_start(
+    url: str, headers: dict[str, str], target: Path, copy: Callable[[Any, Path], None]
+) -> None:
+    """Stop the download where `copy` has enough."""
 
     def attempt() -> None:
-        with (
-            _get(url, headers or {}) as response,
-            tarfile.open(fileobj=response.raw, mode="r|*") as archive,
-            atomic_file(target) as partial,
-            tarfile.open(partial, "w") as kept,
-        ):
-            for member in first_members(archive, max_bytes):
-                if member.size > size_limits.ARCHIVE_MEMBER_BYTES:
-                    raise tarfile.TarError(f"a file is over {size_limits.ARCHIVE_MEMBER_BYTES:,} bytes")
-                if member.isfile():
-                    kept.addfile(member, archive.extractfile(member))
+        with _get(url, headers) as response, atomic_file(target) as partial:
+            response.raw.auto_close = False
+            copy(io.BufferedReader(response.raw), partial)
 
     try:
-        with _lock(target):
+        with lock(target):
             if not target.exists():
                 _until_whole(url, attempt)
-    except tarfile.TarError as error:
-        raise InputError(f"The tarball cannot be read ({error})", "Check the address.", url) from None
+    except (tarfile.TarError, zlib.error, gzip.BadGzipFile, EOFError, ValueError) as error:
+        raise InputError(f"The file cannot be read ({error})", "Check the address.", url) from None
