@@ -6,18 +6,33 @@ import os
 import random
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import shipped_path
 from duplex_vocab.core.records import Stream
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.manifest import load_manifest
-from duplex_vocab.corpora.read import ReadOptions, read_speech, read_text, read_timings
+from duplex_vocab.corpora.read import (
+    ReadOptions,
+    list_recordings,
+    read_recording,
+    read_speech,
+    read_text,
+    read_timings,
+)
 from duplex_vocab.corpora.timings.native import write_parquet
-from support.corpus_samples import COUNTS, LAYOUTS, TEXTS, TIMINGS, WORDS, write
+from support.corpus_samples import COUNTS, LAYOUTS, LOW, TEXTS, TIMINGS, WORDS, write
+from support.misreads import CASES
+from support.transcripts import KALDI, WITH_SPANS, WITH_STARTS, each, write_all
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "50"))
+_PLAIN = ("fisher.txt", "like-stm.txt", "pipes.txt")
+TRANSCRIPTS = {name: text for name, text in WITH_SPANS.items() if name in _PLAIN or not name.endswith(".txt")}
+TRANSCRIPTS |= {name: WITH_STARTS[name] for name in ("otter.txt", "teams-page.txt")}
+TRANSCRIPTS["turns.rttm"] = each("SPEAKER call 1 {s} {d} <NA> <NA> {name} <NA> <NA>")
 SCRAPS = [
     *(bytes([byte]) for byte in b"\0\xff\n\r\t \"',;|:.-#[]{}<>&=!*"),
     *(
@@ -73,7 +88,8 @@ def check_timings(folder, name, content, options=None):
         return [word for stream in streams for word in stream.words]
 
     assert read(content) == WORDS
-    for text, start, end in survivors(content, read):
+    # Nearly any damage to JSON Lines is refused.
+    for text, start, end in survivors(content, read, some_survive=name != "json.words.jsonl"):
         assert type(text) is str and 0 <= start <= 1e8 and 0 <= end <= 1e8
 
 
@@ -120,6 +136,45 @@ def test_speech(tmp_path, layout):
     for name, content in list(LAYOUTS[layout].items())[:2]:
         survivors(content, partial(read, name), some_survive=not name.endswith(".gz"))
         write(tmp_path, name, content)
+
+
+def check_recordings(folder, name, content):
+    def read(mutant):
+        write(folder, name, mutant)
+        options = ReadOptions(language="en", transcribe=True)
+        found = [read_recording(one, options, Tally()) for one in list_recordings(folder, options, Tally())]
+        for segment in (segment for one in found for segment in (*one.segments, *one.turns)):
+            assert (segment.start_s is None) == (segment.end_s is None) or name.startswith("data/")
+            assert 0 <= (segment.start_s or 0) <= 1e8 and type(segment.speaker) in (str, type(None))
+            assert type(segment.text) is str and (segment.channel or 0) >= 0
+        return [one.name for one in found]
+
+    survivors(content, read)
+    write(folder, name, content)
+
+
+@pytest.mark.parametrize("name", TRANSCRIPTS)
+def test_transcripts(tmp_path, name):
+    write(tmp_path, "call.wav", LOW)
+    check_recordings(tmp_path, f"call{Path(name).suffix}", TRANSCRIPTS[name])
+
+
+@pytest.mark.parametrize("name", [name for name in KALDI if name.startswith("data/")])
+def test_kaldi(tmp_path, name):
+    check_recordings(write_all(tmp_path, KALDI), name, KALDI[name])
+
+
+@pytest.mark.parametrize("name", ["cuts", "padded", "sides"])
+def test_lhotse(tmp_path, name):
+    write_all(tmp_path, {f"audio/{stem}.wav": LOW for stem in ("call", "left", "right")})
+    check_recordings(tmp_path, "cuts.jsonl", (CASES / f"lhotse/{name}.jsonl").read_bytes())
+
+
+def test_lhotses_mixes(tmp_path):
+    def read(mutant):
+        return [word for stream in read_timings(write(tmp_path, "a.jsonl", mutant)) for word in stream.words]
+
+    survivors((CASES / "lhotse/mixed.jsonl").read_bytes(), read)
 
 
 def test_manifests(tmp_path):

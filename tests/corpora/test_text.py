@@ -158,3 +158,7 @@ def test_the_kits_dirty_files_draw_a_warning(kit, language, path):
     for _ in read_text((kit / "mirror/github").glob(path), ReadOptions(language=language), tally := Tally()):
         pass
     assert "looks garbled" in tally.warnings[0]
+
+
+def test_chamorro_is_not_chat(read):
+    assert read("Håfa adai.", "tatoeba.cha", language="ch") == ["Håfa adai."]

@@ -28,7 +28,7 @@ from duplex_vocab.corpora.turns import split_turns
             "상담원 A: 네\n고객:\n여보세요\n고객: 네",
             [("상담원 A", "네"), ("고객", "여보세요"), ("고객", "네")],
         ),
-        ("Call 7\nA: yes\nB:\nA: no", [(None, "Call 7"), ("A", "yes"), ("A", "no")]),
+        ("Call 7\nA: yes\nB:\nA: no", [("A", "yes"), ("A", "no")]),
     ],
 )
 def test_labels_are_speakers(text, turns):

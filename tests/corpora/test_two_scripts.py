@@ -93,3 +93,8 @@ def test_timings_keep_reserved_tags(tmp_path):
     (tmp_path / "a.ctm").write_text("a 1 0.0 0.3 so\na 1 0.3 0.3 [laughter]\na 1 0.6 0.3 [noise]\n")
     (stream,) = read_timings(tmp_path / "a.ctm", ReadOptions(language="en", reserve=("[laughter]",)))
     assert [word[0] for word in stream.words] == ["so", "[laughter]"]
+
+
+def test_in_a_sorted_list_foreign_words_may_stand_together(tmp_path):
+    lines = [f"word{n} 5" for n in range(90)] + [f"{word} 5" for word in HINDI[3].split() * 100]
+    assert not read(tmp_path, lines, language="hi")[1].warnings

@@ -143,7 +143,7 @@ def script_signs(text: str, language: Language) -> Iterator[str]:
     """The check for a wrong script, on a sample of text or of timed words: "script" or "two Chinese"."""
     own, english, strange = _letter_weights(text, language.unicode_scripts)
     needed = _NEVER_WITHOUT.get(language.script)
-    is_only_han = needed and own >= 150 and _letter_weights(text, needed)[0] < own / 4
+    is_only_han = needed and own >= 150 and _letter_weights(text, needed)[0] < own / 3
     if is_only_han or (own + english + strange >= 10 and (strange > own / 2 or english > 9 * own)):
         yield "script"
     elif sets := _CHINESE_SETS.get(language.script):
@@ -206,8 +206,10 @@ class Cleaner:
         # A reserved tag is a word of its own, which takes the punctuation after it.
         self._reserved_tag = regex.compile(rf"(?:{tags})[.,!?;:。、！？]*") if tags else None
 
-    def __call__(self, text: str, count: int = 1) -> str | None:
+    def __call__(self, text: str, count: int = 1, is_word_count: bool = False) -> str | None:
         """The line as it was said, in NFC; None if it is dropped."""
+        if is_word_count:
+            self._stretch = 0  # in a sorted list, the words of another script stand together
         if self._room > 0:
             for word in text.split()[: self._room]:
                 self._sample[nfc(word[:100])] += count

@@ -197,7 +197,7 @@ def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[T
             file.skip(problem, "Put each sentence or paragraph on its own line.")
             continue
         reading.sound += 1
-        text = clean(line.text, line.count)
+        text = clean(line.text, line.count, line.is_word_count)
         if text is not None:
             line.text = text
             yield line
@@ -206,10 +206,11 @@ def _text(found: list[Found], reading: Reading, label: str | None) -> Iterator[T
 
 
 def _listed(found: list[Found], reading: Reading, label: str | None) -> Iterable[Recording]:
-    refuse_switchboard(found, reading)
     if not (files := [InputFile(path, name, reading) for path, name, _ in found]):
         return []
     name = reading.options.format or find_format(FORMATS["speech"], files) or "folder"
+    if name == "folder":
+        refuse_switchboard(found, reading)
     reading.used.add(name)
     if any(file.suffix in (".textgrid", ".eaf") for file in files):
         reading.used.add("tier")

@@ -19,7 +19,8 @@ from duplex_vocab.corpora.inputs import InputFile, Reading
 from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.words import nfc
 
-_RANKED_SUFFIXES = (*transcripts.READERS, *transcripts.UNREADABLE_SUFFIXES)
+_RANKED_SUFFIXES = (*transcripts.READERS, ".rttm", *transcripts.UNREADABLE_SUFFIXES)
+_OFTEN_OTHER_DATA = (".json", ".jsonl", ".csv", ".tsv", ".md", ".xml", ".html", ".pdf", ".xlsx")
 # What services and downloaders put after the audio's stem, as in talk.ko.vtt or talk_otter_ai.txt.
 _ADDED_TO_A_STEM = regex.compile(
     r"(?i)(.+?)(?:[ ._-]+(?:transcript(?:ion)?|otter[._]ai|cc|captions|subtitles)|\.([\w-]+))"
@@ -34,14 +35,11 @@ _SIDE = regex.compile(
     rf"(?i)(?<!\p{{L}})(?:{'|'.join(side for pair in _SIDES for side in pair)}|c"
     r"|(?:ch|channel|spk|speaker|track|mic)[ _-]?\d\d?)(?![\p{L}\p{N}])"
 )
-_SAME_LENGTH_S, _SAME_LENGTH_SHARE = 0.5, 0.01
 
 
 def of_file(file: InputFile, name: str, segments: list[Segment], group: str | None = None) -> Recording:
     path = file.path.absolute()
-    return Recording(
-        nfc(name), file.language, segments, audio_loader(path, path), group, file.name, audio=(path,)
-    )
+    return Recording(nfc(name), file.language, segments, audio_loader(path), group, file.name, audio=(path,))
 
 
 def list_folder(files: list[InputFile]) -> list[Recording]:
@@ -106,15 +104,12 @@ def with_sides_joined(recordings: list[Recording], tally: Tally) -> list[Recordi
         if not is_pair or any(index in joined for _, index in sides):
             continue
         first, second = (recordings[index] for _, index in sides)
-        headers = [
-            header
-            for each in (first, second)
-            if (header := read_header(each.audio[0])) and header.channels == 1
-        ]
-        if len(headers) < 2 or first.audio == second.audio:
+        headers = filter(None, map(read_header, first.audio + second.audio))
+        lengths = sorted(header.seconds for header in headers if header.channels == 1)
+        if len(lengths) < 2 or first.audio == second.audio:
             continue
-        shorter, longer = sorted(header.seconds for header in headers)
-        if longer - shorter > max(_SAME_LENGTH_S, _SAME_LENGTH_SHARE * longer):
+        shorter, longer = lengths
+        if longer - shorter > max(min(0.5, longer / 20), longer / 100):
             tally.warn(
                 f"{private(first.name)} and {private(second.name)} are named like two sides of a call, but "
                 "differ in length, so they are two recordings. If they start together, pad the shorter one."
@@ -132,7 +127,7 @@ def with_sides_joined(recordings: list[Recording], tally: Tally) -> list[Recordi
             name=name,
             segments=sorted(segments, key=lambda segment: segment.start_s or 0),
             audio=audio,
-            load_audio=audio_loader(audio, audio[0]),
+            load_audio=audio_loader(audio),
             fault=first.fault or second.fault,
         )
     return [each for index, recording in enumerate(recordings) if (each := joined.get(index, recording))]
@@ -156,32 +151,32 @@ def attach_transcripts(recordings: list[Recording], files: list[InputFile]) -> l
         for folder, stem, channel in places:
             by_path.setdefault((folder, nfc(stem)), (index, channel))
             by_stem[nfc(stem).casefold()].add((index, channel))
-    chosen = defaultdict[tuple[int, bool], dict[object, tuple[tuple[int, ...], Path, int | None]]](dict)
-    stray = []
-    for file in files:
-        if file.suffix not in _RANKED_SUFFIXES and file.suffix != ".rttm":
-            continue
+    candidates, stray = [], []
+    for file in (file for file in files if file.suffix in _RANKED_SUFFIXES):
         path = file.path.absolute()
         for distance, (stem, side) in enumerate(_audio_stems(file)):
             beside, anywhere = by_path.get((path.parent, stem)), by_stem.get(stem.casefold(), ())
             if owner := beside or (min(anywhere) if len(anywhere) == 1 else None):
-                kind = _RANKED_SUFFIXES.index(file.suffix) if file.suffix != ".rttm" else 0
-                candidate = (
-                    (file.suffix in transcripts.UNREADABLE_SUFFIXES, not beside, kind, distance),
-                    path,
-                    owner[1],
+                part, is_unreadable = side or owner[1], file.suffix in transcripts.UNREADABLE_SUFFIXES
+                rank = (
+                    is_unreadable,
+                    not beside,
+                    _RANKED_SUFFIXES.index(file.suffix),
+                    part is not None,
+                    distance,
                 )
-                part, found = side or owner[1], chosen[owner[0], file.suffix == ".rttm"]
-                found[part] = min(found.get(part, candidate), candidate, key=lambda each: each[0])
+                candidates.append((rank, path, owner, part))
                 break
         else:
-            if file.suffix not in (".json", ".csv", ".tsv", ".md", ".xml", ".pdf") and not file.is_paperwork:
+            if file.suffix not in _OFTEN_OTHER_DATA and not file.is_paperwork:
                 stray.append(file)
-    for (index, _), found in chosen.items():
-        whole = found.pop(None, None)
-        # A transcript of the whole conversation goes before those of its sides, unless it is of a worse kind.
-        parts = [whole] if whole and all(whole[0] <= each[0] for each in found.values()) else found.values()
-        recordings[index].transcripts |= {path: channel for _, path, channel in parts}
+    # The best transcript is that of the whole conversation (None), or the best are those of its sides.
+    taken = defaultdict[tuple[int, bool], set[object]](set)
+    for _, path, (index, channel), part in sorted(candidates, key=lambda each: each[0]):
+        parts = taken[index, _is_rttm(path)]
+        if not parts or (part is not None and not parts & {None, part}):
+            parts.add(part)
+            recordings[index].transcripts[path] = channel
     return stray
 
 
@@ -208,10 +203,10 @@ def with_transcripts_read(recording: Recording, reading: Reading) -> Recording:
     texts = [path for path in recording.transcripts if not _is_rttm(path)]
     for path, channel in recording.transcripts.items():
         file = InputFile(path, path.name, reading, is_beside_audio=True)
-        found = transcripts.read_transcript(file) if path in texts else transcripts.read_rttm(file)
-        if path not in texts:
-            turns += found
+        if _is_rttm(path):
+            turns += transcripts.read_rttm(file)
             continue
+        found = transcripts.read_transcript(file)
         if any(each.start_s is not None for each in found):
             found = transcripts.with_both_times(found, file, audio_seconds(recording.audio[0]))
         if channel is not None or len(texts) > 1:

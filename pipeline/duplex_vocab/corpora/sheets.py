@@ -2,11 +2,13 @@
 
 import csv
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
-from functools import partial
+from itertools import chain, islice
 from typing import Any
 from unicodedata import normalize
 
@@ -101,9 +103,8 @@ class Sheet:
     skipped: int = 0
 
     def unit(self, role: ColumnRole) -> Unit | None:
-        return (
-            stated_unit(self.header[self.columns[role][0]]) if self.header and role in self.columns else None
-        )
+        is_named = self.header and role in self.columns
+        return stated_unit(self.header[self.columns[role][0]]) if is_named else None
 
     def rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
         """Each row's line number and cells; every chosen column is there."""
@@ -163,66 +164,38 @@ def stated_unit(name: str) -> Unit | None:
     return ("ms" if stated[1].lower().startswith("m") else "s") if stated else None
 
 
-def _is_padded(line: str, delimiter: str) -> bool:
-    """Whether a space stands before a quoted cell. Any other leading space may mark the start of a word."""
-    return regex.search(rf'(?:^|[{delimiter}]) +"', line) is not None
+def _csv_row(first: str, more: Iterable[str], delimiter: str) -> list[str]:
+    """A quoted cell may run over several lines. Any space but one before a quote may mark a word's start."""
+    is_padded = regex.search(rf'(?:^|[{delimiter}]) +"', first) is not None
+    lines = (f"{line}\n" for line in chain([first], more))
+    return next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_padded))
 
 
 def split_row(line: str, delimiter: str | None) -> list[str]:
     """One line's cells. Many TSV files are unquoted, so quotes that make no sense are kept as text."""
     if delimiter and '"' in line:
-        try:
-            return next(
-                csv.reader(
-                    [line], delimiter=delimiter, strict=True, skipinitialspace=_is_padded(line, delimiter)
-                )
-            )
-        except csv.Error:
-            pass
+        with suppress(csv.Error):
+            return _csv_row(line, (), delimiter)
     return line.split(delimiter)
 
 
 def _cells(file: InputFile, delimiter: str | None, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    lines = file.lines()
-    for _ in range(skipped):
-        next(lines, None)
+    lines = islice(file.lines(), skipped, None)
     for number, line in lines:
-        if '"' not in line:
-            yield number, line.split(delimiter)
-            continue
-        if delimiter not in (",", ";"):
+        if '"' not in line or delimiter not in (",", ";"):
             yield number, split_row(line, delimiter)
             continue
         try:
-            yield (
-                number,
-                next(
-                    csv.reader(
-                        _continued(line, lines),
-                        delimiter=delimiter,
-                        strict=True,
-                        skipinitialspace=_is_padded(line, delimiter),
-                    )
-                ),
-            )
+            yield number, _csv_row(line, (text for _, text in lines), delimiter)
         except csv.Error as error:
-            file.skip(
-                f"The quotes do not pair up ({error})", 'Inside a quoted cell, write a quote as "".', number
-            )
-
-
-def _continued(first: str, lines: Iterator[tuple[int, str]]) -> Iterator[str]:
-    """A quoted cell may run over several lines."""
-    yield first + "\n"
-    for _, line in lines:
-        yield line + "\n"
+            file.skip(f"The quotes do not pair up ({error})", 'In a quoted cell, write " as "".', number)
 
 
 def _key(name: str) -> str:
     return regex.sub(r"[\W_]", "", normalize("NFKC", name).lower())
 
 
-def match_columns(header: list[str], names: Names, file: InputFile) -> dict[ColumnRole, list[int]] | None:
+def _match_columns(header: list[str], names: Names, file: InputFile) -> dict[ColumnRole, list[int]] | None:
     """The columns of each role; None if one that the user named is absent."""
     keys = [_key(name) for name in header]
     unitless = [_key(_UNIT.sub("", normalize("NFKC", name.strip()[:200]))) for name in header]
@@ -237,13 +210,18 @@ def match_columns(header: list[str], names: Names, file: InputFile) -> dict[Colu
     return columns
 
 
+def match_keys(record: object, names: Names, file: InputFile) -> dict[ColumnRole, str]:
+    """The key of each role in a JSON object, found as a table's columns are."""
+    keys = list(record) if isinstance(record, dict) else []
+    return {role: keys[found[0]] for role, found in (_match_columns(keys, names, file) or {}).items()}
+
+
 def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) -> Sheet | None:
     """The table whose header has the required columns, or that the options describe by position."""
-    table = partial(Sheet, file)
     if file.is_parquet:
         header = column_names(file)
-        columns = match_columns(header, names, file)
-        return table(None, header, columns) if columns and set(required) <= set(columns) else None
+        columns = _match_columns(header, names, file)
+        return Sheet(file, None, header, columns) if columns and set(required) <= set(columns) else None
     chosen = {role: file.options.columns_for(role) for role in names if role in file.options.columns}
     positions = {
         role: [name - 1 for name in listed if isinstance(name, int)] for role, listed in chosen.items()
@@ -251,30 +229,32 @@ def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) ->
     if all(positions.get(role) for role in required):
         width = 1 + max(max(indexes, default=0) for indexes in positions.values())
         fits = (
-            d
-            for d in DELIMITERS
-            if 2 * sum(len(split_row(line, d)) >= max(width, 2) for line in file.head) > len(file.head)
+            each for each in DELIMITERS if _share(file.head, each, range(max(width, 2), sys.maxsize)) > 0.5
         )
-        return table(next(fits, "\t"), [], {role: indexes for role, indexes in positions.items() if indexes})
+        return Sheet(
+            file, next(fits, "\t"), [], {role: indexes for role, indexes in positions.items() if indexes}
+        )
     best = None
     for index, line in enumerate(file.head[:_TITLE_ROWS]):
         for delimiter in DELIMITERS:
             header = split_row(line[:10_000], delimiter)
-            columns = match_columns(header, names, file)
+            columns = _match_columns(header, names, file)
             if not columns or not set(required) <= set(columns):
                 continue
             # A title can name the columns too; the header is the line that the rows below agree with.
             below = file.head[index + 1 : index + 6]
-            agreeing = sum(len(split_row(row, delimiter)) == len(header) for row in below) / max(
-                1, len(below)
-            )
+            agreeing = _share(below, delimiter, [len(header)])
             if delimiter is None and below and agreeing < 0.8:
                 continue  # a sentence that happens to hold the names
             if best is None or (len(columns), agreeing) > best[0]:
-                best = (len(columns), agreeing), table(delimiter, header, columns, index + 1)
+                best = (len(columns), agreeing), Sheet(file, delimiter, header, columns, index + 1)
         if best and best[0][1] == 1 and index > best[1].skipped + 2:
             break
     return best[1] if best else None
+
+
+def _share(lines: list[str], delimiter: str | None, widths: Container[int]) -> float:
+    return sum(len(split_row(line, delimiter)) in widths for line in lines) / max(1, len(lines))
 
 
 def no_columns(file: InputFile, roles: Sequence[ColumnRole]) -> Exception:

@@ -28,9 +28,14 @@ from duplex_vocab.corpora.inputs import (
     shown,
 )
 from duplex_vocab.corpora.sheets import Names, Sheet, find_table
-from duplex_vocab.corpora.text import NAMES as TEXT_NAMES
 from duplex_vocab.corpora.text import fleurs_clips, is_fleurs, yodas2_videos
-from duplex_vocab.corpora.transcripts import TURN_COLUMNS, as_turns, table_turns, with_both_times
+from duplex_vocab.corpora.transcripts import (
+    TEXT_COLUMNS,
+    TURN_COLUMNS,
+    as_turns,
+    table_turns,
+    with_both_times,
+)
 from duplex_vocab.text.words import nfc
 
 Transcript = TypeVar("Transcript")
@@ -38,7 +43,7 @@ Transcript = TypeVar("Transcript")
 _NAMES: Names = {
     **TURN_COLUMNS,
     "audio": ("path", "filename", "file", "audio", "audiofile", "audiopath", "audiofilepath", "wav"),
-    "text": TEXT_NAMES["text"],
+    "text": TEXT_COLUMNS,
     "speaker": ("clientid", "speaker", "speakerid"),
 }
 _AUDIO_FOLDERS = ("clips", "audios", "")
@@ -268,7 +273,7 @@ def _read_dataset(files: list[InputFile]) -> Iterator[Recording]:
         for number, row in dataset_rows(file):
             audio, text = (
                 row[pick_column(file, row, "audio", _AUDIO)],
-                row[pick_column(file, row, "text", TEXT_NAMES["text"])],
+                row[pick_column(file, row, "text", TEXT_COLUMNS)],
             )
             content = audio if isinstance(audio, bytes) else peek(audio, "bytes")
             if not isinstance(content, bytes) or not isinstance(text, str):

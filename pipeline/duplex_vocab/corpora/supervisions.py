@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
@@ -19,6 +20,7 @@ from duplex_vocab.core.tally import private
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader
 from duplex_vocab.corpora.inputs import InputFile, first_record, objects, peek, records, shown
 from duplex_vocab.corpora.recordings import with_sides_joined
+from duplex_vocab.corpora.timings.json_formats import lhotse_channel
 from duplex_vocab.corpora.transcripts import timed_segment
 from duplex_vocab.text.words import nfc
 
@@ -64,6 +66,7 @@ class _AudioFinder:
             source, channel = _read_command(source, file, line)
         written = Path(source.replace("\\", "/"))
         places = [folder / written for folder in (*file.path.absolute().parents[:4], Path.cwd())]
+        places += [Path(normalize(form, str(place))) for form in ("NFC", "NFD") for place in places]
         moved = [path for path in self.by_stem.get(nfc(written.stem), []) if path.suffix == written.suffix]
         moved = [path for path in moved if len(moved) == 1 or path.parent.name == written.parent.name]
         for path in places + (moved if len(moved) == 1 else []):
@@ -114,17 +117,16 @@ def _recordings(entries: list[_Entry], files: list[InputFile]) -> list[Recording
             )
         )
     recordings = with_sides_joined(sorted(recordings, key=lambda recording: recording.name), files[0].tally)
-    listed = {path for recording in recordings for path in recording.audio}
-    if others := [
-        file for file in files if file.suffix in AUDIO_SUFFIXES and file.path.absolute() not in listed
-    ]:
-        files[0].tally.drop("recordings_not_listed", len(others))
-        files[0].tally.warn(f"{len(others)} audio file(s) are in no list, such as {private(others[0].name)}.")
+    listed = {path.resolve() for recording in recordings for path in recording.audio}
+    audio = (file for file in files if file.suffix in AUDIO_SUFFIXES)
+    if unlisted := [file for file in audio if file.path.resolve() not in listed]:
+        files[0].tally.drop("recordings_not_listed", len(unlisted))
+        files[0].tally.warn(f"{len(unlisted)} audio file(s) are in no list: {private(unlisted[0].name)}.")
     return recordings
 
 
 def is_kaldi(files: list[InputFile]) -> bool:
-    return any(file.plain_name.name == "wav.scp" for file in files)
+    return any(file.plain_name.name in ("wav.scp", "utt2spk") for file in files)
 
 
 def _kaldi_table(file: InputFile | None) -> dict[str, tuple[int, str]]:
@@ -155,26 +157,22 @@ def list_kaldi(files: list[InputFile]) -> list[Recording]:
                 entry.name = "-".join(side)
         for utterance, (number, said) in text.items():
             line, span = segments.get(utterance, (number, "" if segments else utterance))
-            name, start, end = [*span.split(), None, None, None][:3]
+            name, start, end = [*span.split(), "", "", ""][:3]
             if name not in own:
                 listing.tally.drop("segments_without_audio")
-                listing.tally.warn(
-                    f"Some utterances of {private(listing.name)}'s folder have no audio in it."
-                )
+                listing.tally.warn(f"Some utterances have no audio in {private(listing.name)}.")
                 continue
             speaker = speakers.get(utterance, (0, utterance))[1]
+            # An end of -1 is the end of the file.
+            row = {"text": said, "start": start, "end": None if end == "-1" else end}
+            row["speaker"] = None if speaker == utterance else speaker
             try:
-                end = None if end == "-1" else end  # to the end of the file
-                own[name].segments[utterance] = timed_segment(
-                    beside["segments"] or listing,
-                    line,
-                    said,
-                    start,
-                    end,
-                    None if speaker == utterance else speaker,
-                )
+                own[name].segments[utterance] = timed_segment(beside["segments"] or listing, line, row)
             except InputError as fault:
                 own[name].fault = fault
+    if not entries:
+        mend = "Add one, with a line for each recording: its id, and the path of its audio."
+        raise InputError("The Kaldi folder has no wav.scp, or an empty one", mend, files[0].path.parent)
     return _recordings(list(entries.values()), files)
 
 
@@ -220,9 +218,7 @@ def list_lhotse(files: list[InputFile]) -> list[Recording]:
                 entries[name], channels[name] = _lhotse_entry(described, finder, file, line)
             listed = [record] if "recording_id" in record else record.get("supervisions", [])
             offset = 0 if "recording_id" in record else record.get("start", 0)
-            supervisions += [
-                (file, line, each, offset) for each in objects(listed, "supervisions", file, line)
-            ]
+            supervisions += [(file, line, each, offset) for each in objects(listed, "cuts", file, line)]
     for file, line, supervision, offset in supervisions:
         if (name := str(supervision.get("recording_id"))) not in entries:
             entries[name] = entry = _Entry(name, tuple(finder.by_stem.get(nfc(name), [])[:1]))
@@ -242,15 +238,10 @@ def _lhotse_entry(
 ) -> tuple[_Entry, list[Any]]:
     entry, channels = _Entry(str(record.get("id"))), []
     try:
-        changes = [
-            each.get("name") for each in objects(record.get("transforms") or [], "transforms", file, line)
-        ]
-        if changed := [
-            name for name in changes if name not in ("Resample", "Volume", "LoudnessNormalization")
-        ]:
-            raise file.fault(
-                f"The audio is changed by {shown(changed[0])}", "Give the manifests from before.", line
-            )
+        for change in objects(record.get("transforms") or [], "transforms", file, line):
+            if change.get("name") not in ("Resample", "Volume", "LoudnessNormalization"):
+                problem = f"The audio is changed by {shown(change.get('name'))}"
+                raise file.fault(problem, "Give the manifests from before.", line)
         sources = list(objects(record.get("sources"), "sources", file, line))
         for source in sorted(sources, key=lambda source: str(source.get("channels"))) or [{}]:
             if source.get("type") not in ("file", "command") or not isinstance(source.get("channels"), list):
@@ -268,17 +259,15 @@ def _lhotse_entry(
 def _lhotse_segment(
     supervision: dict[str, Any], offset: Any, channels: list[Any], file: InputFile, line: int | None
 ) -> Segment | None:
-    text, start, duration = (supervision.get(key) for key in ("text", "start", "duration"))
-    if not isinstance(text, str):
+    if not isinstance(supervision.get("text"), str):
         return None
-    if not all(type(time) in (int, float) for time in (offset, start, duration)):
-        raise file.fault(
-            f"The supervision {shown(text)} has no times", 'Give it "start" and "duration".', line
-        )
-    start = max(0, round(offset + start, 6))
-    segment = timed_segment(file, line, text, start, round(start + duration, 6), supervision.get("speaker"))
-    # A list of several channels says that the speaker is heard on them all.
-    channel = supervision.get("channel")
-    channel = channel[0] if isinstance(channel, list) and len(channel) == 1 else channel
-    segment.channel = channels.index(channel) if len(channels) > 1 and channel in channels else None
+    if not all(
+        type(time) in (int, float) for time in (offset, supervision.get("start"), supervision.get("duration"))
+    ):
+        raise file.fault("The supervision has no times", 'Give it "start" and "duration".', line)
+    segment = timed_segment(
+        file, line, supervision | {"start": max(0, round(offset + supervision["start"], 6))}
+    )
+    if len(channels) > 1 and (channel := lhotse_channel(supervision)) in channels:
+        segment.channel = channels.index(channel)
     return segment

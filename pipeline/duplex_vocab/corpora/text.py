@@ -25,7 +25,7 @@ from duplex_vocab.corpora.inputs import (
 )
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table, no_columns, parse_time
 from duplex_vocab.corpora.subtitles import has_cues
-from duplex_vocab.corpora.transcripts import has_turns, read_transcript
+from duplex_vocab.corpora.transcripts import TEXT_COLUMNS, has_turns, is_chat, read_transcript
 
 # The files do not mark where a film ends. Neighbouring lines share its names, so they share a split.
 _LINES_A_DOCUMENT = 500
@@ -35,15 +35,12 @@ _WORD_FIRST = regex.compile(rf"\s*(?P<word>\S+?)(?:[ \t]+|[,;])(?P<count>{_COUNT
 _COUNT_FIRST = regex.compile(rf"\s*(?P<count>{_COUNT})(?:[ \t]+|[,;])(?P<word>\S+)\s*")
 
 NAMES: Names = {
-    "text": (
-        "rawtranscription", "sentence", "text", "transcript", "transcription", "utterance", "message",
-        "content", "txt",
-    ),
+    "text": TEXT_COLUMNS,
     "word": ("word", "token", "form"),
     "count": ("count", "frequency", "freq", "freqcount", "occurrences"),
     "duration": ("duration", "seconds"),
     "recording": ("document", "recording", "recordingid", "conversationid", "dialogueid"),
-}  # fmt: skip
+}
 
 _SENTENCE_END = regex.compile(r"(?<=[.!?।።۔؟։])\s+|(?<=[。！？။។])")
 # Shorter lines are headings, list entries and categories.
@@ -55,7 +52,8 @@ _FLEURS_ROW = regex.compile(r"([0-9]+)\t([^\t]+\.wav)\t([^\t]*)\t[^\t]*\t[^\t]*\
 # <video>-<index>-<start>-<end>, in centiseconds. A video's id may hold hyphens itself.
 _YODAS2_TIMES = regex.compile(r"(?s).*-([0-9]{1,10})-([0-9]{1,10})")
 
-_TRANSCRIPT_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa", ".cha", ".textgrid", ".eaf")
+# Not .cha, which corpora also use for Chamorro.
+_TRANSCRIPT_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa", ".textgrid", ".eaf", ".sbv", ".tdf")
 # A larger file of plain text is no one recording's transcript, and is read as a stream of lines.
 _TRANSCRIPT_BYTES = 16 * size_limits.MIB
 _WORDFREQ_WORDS = 10**8
@@ -249,7 +247,7 @@ def _read_yaml(file: InputFile) -> Iterator[TextLine]:
 
 
 def _is_transcript(file: InputFile) -> bool:
-    if file.suffix in _TRANSCRIPT_SUFFIXES or has_cues(file):
+    if file.suffix in _TRANSCRIPT_SUFFIXES or has_cues(file) or is_chat(file):
         return True
     is_plain = file.suffix not in TABLE_SUFFIXES and not file.options.columns and not _is_table(file)
     return (

@@ -1,51 +1,61 @@
 """The transcript of one recording, as segments. A new format is a function here and a row of `READERS`."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import regex
 
-from duplex_vocab.core.errors import SECONDS
+from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora import tiers
 from duplex_vocab.corpora.cleaning import one_spelling, without_asides
-from duplex_vocab.corpora.inputs import InputFile, find_format, first_key, peek, shown
+from duplex_vocab.corpora.inputs import InputFile, find_format, first_key, objects, peek, records, shown
 from duplex_vocab.corpora.options import UNITS_PER_SECOND
-from duplex_vocab.corpora.sheets import Names, Sheet, find_table, no_columns, parse_time
+from duplex_vocab.corpora.sheets import (
+    Names,
+    Sheet,
+    find_table,
+    match_keys,
+    no_columns,
+    parse_time,
+    stated_unit,
+)
 from duplex_vocab.corpora.subtitles import VOICE, has_cues, read_cues, styled_cues, unrolled
 from duplex_vocab.corpora.timings import FORMATS as TIMING_FORMATS
 from duplex_vocab.corpora.timings import line_formats
 from duplex_vocab.corpora.turns import split_turns, timed_blocks, with_speakers
-from duplex_vocab.text.words import runs_on
+from duplex_vocab.text.words import nfc, runs_on
 
+TEXT_COLUMNS = (
+    "rawtranscription", "sentence", "text", "transcript", "transcription", "utterance", "message",
+    "content", "txt",
+)  # fmt: skip
 TURN_COLUMNS: Names = {
-    "text": (
-        "rawtranscription",
-        "sentence",
-        "text",
-        "transcript",
-        "transcription",
-        "utterance",
-        "content",
-        "word",
-    ),
-    **{role: line_formats.NAMES[role] for role in ("start", "end", "speaker")},
+    "text": (*TEXT_COLUMNS, "words", "word"),
+    **{role: line_formats.NAMES[role] for role in ("start", "end", "duration", "speaker")},
 }
 # Transcripts of these kinds cannot be read. Beside audio they are an error, so that it is not transcribed.
 UNREADABLE_SUFFIXES = (
-    ".docx", ".doc", ".odt", ".rtf", ".pdf", ".xlsx", ".xml", ".trs", ".exb", ".ttml", ".sbv", ".sub", ".smi",
+    ".docx", ".doc", ".odt", ".rtf", ".pages", ".pdf", ".xlsx", ".xls", ".ods", ".html", ".xml", ".trs",
+    ".exb", ".flk", ".ttml", ".dfxp", ".sub", ".smi", ".scc",
 )  # fmt: skip
 # Formats whose times are bare numbers, in no stated unit.
-_WITHOUT_A_UNIT = (".txt", ".lab", ".text", ".md", ".tsv", ".csv", ".json")
+_WITHOUT_A_UNIT = (".txt", ".lab", ".text", ".md", ".trn", ".tsv", ".csv", ".json", ".jsonl")
 _TEXT_KEY = regex.compile(r'(?i)"(?:text|transcript\w*|words?|utterances?|sentences?|display|content)"\s*:')
 # Timed words further apart than this are two turns.
 _PAUSE_S, _TURN_CHARACTERS = 0.5, 200
 # Slow speech, in UTF-8.
 _BYTES_A_SECOND = 12
+# TIMIT and its kin put the first and last sample before their one sentence.
+_SAMPLES_OF_TIMIT = regex.compile(r"\A\s*0\s+\d{4,}\s(?![\s\S]*\n\h*\d+\h+\d+\s)")
+_STM_ROW = regex.compile(
+    r"(?<recording>\S+)\s+(?<channel>\S+)\s+(?<speaker>\S+)\s+(?<start>[\d.,]+)\s+(?<end>[\d.,]+)(?!\S)"
+    r"\s*(?:<[^<>]*>\s*)?(?<text>.*)"
+)
 
 _CHAT_BULLET = regex.compile(
     r"[\x15•](?:%\w+:\"[^\"]*\"_)?(\d{1,11})_(\d{1,11})-?[\x15•]|\s(\d{1,11})_(\d{1,11})\s*$"
@@ -69,30 +79,27 @@ def read_transcript(file: InputFile) -> list[Segment]:
     if file.suffix in UNREADABLE_SUFFIXES:
         mend = "Save it as plain text or subtitles. If it is no transcript, move it away from the audio."
         raise file.fault(f"A transcript cannot be read from a {file.suffix} file", mend)
+    if file.path.stat().st_size > (longest := size_limits.DOCUMENT_CHARACTERS):
+        raise file.fault(f"The transcript is over {longest:,} bytes long", "Split it into smaller files.")
     segments = READERS.get(file.suffix, _read_plain)(file)
     spellings = one_spelling(segment.speaker for segment in segments if segment.speaker)
     return [replace(segment, speaker=spellings.get(segment.speaker or "")) for segment in segments]
 
 
 def timed_segment(
-    file: InputFile,
-    line: int | None,
-    text: str,
-    start: Any,
-    end: Any,
-    speaker: Any = None,
-    per_second: float = 1,
+    file: InputFile, line: int | None, row: Mapping[Any, Any], per_second: float = 1
 ) -> Segment:
-    """A segment from a file's own values."""
-    try:
-        times = [None if time is None else time / per_second for time in map(parse_time, (start, end))]
-        if all(0 <= (time or 0) <= SECONDS for time in times):
-            name = "" if speaker is None else str(speaker).strip()
-            return Segment(text, times[0], None if times[0] is None else times[1], name or None)
-    except (ValueError, OverflowError):
-        pass
+    """A segment from a file's own values: its `text`, `start`, `end` or `duration`, and `speaker`."""
+    stated = [row.get(role) for role in ("start", "end", "duration")]
+    with suppress(ValueError, OverflowError):
+        start, end, length = (None if time is None else time / per_second for time in map(parse_time, stated))
+        if start is not None and end is None and length is not None:
+            end = round(start + length, 6)
+        if all(0 <= (time or 0) <= size_limits.SECONDS for time in (start, end)):
+            speaker = "" if row.get("speaker") is None else str(row["speaker"]).strip()
+            return Segment(str(row.get("text") or ""), start, None if start is None else end, speaker or None)
     mend = "Give times as numbers of seconds from the start of the recording."
-    raise file.fault(f"{shown(text)} has the times {shown(start)} and {shown(end)}", mend, line)
+    raise file.fault(f"{shown(row.get('text'))} has the times {shown(stated)}", mend, line)
 
 
 def with_both_times(segments: list[Segment], file: InputFile, seconds: float) -> list[Segment]:
@@ -140,13 +147,10 @@ def _in_seconds(segments: list[Segment], seconds: float) -> list[Segment]:
 
 def as_turns(segments: list[Segment]) -> list[Segment]:
     """In order of time. Where they are single words, each speaker's are joined up to a pause."""
-    # A segment without times stays after the one before it.
-    starts = accumulate(
-        (each.start_s for each in segments), lambda last, start: last if start is None else start
-    )
-    segments = [each for _, each in sorted(zip(starts, segments, strict=True), key=lambda pair: pair[0] or 0)]
-    is_timed = all(each.start_s is not None for each in segments)
-    if not is_timed or sum(" " in each.text.strip() for each in segments) > len(segments) / 10:
+    if any(each.start_s is None for each in segments):
+        return segments
+    segments = sorted(segments, key=lambda each: each.start_s or 0)
+    if sum(" " in each.text.strip() for each in segments) > len(segments) / 10:
         return segments
     turns, latest = [], dict[str | None, Segment]()
     for word in (each for each in segments if each.text.strip()):
@@ -169,7 +173,7 @@ def has_turns(file: InputFile) -> bool:
     head = [line[:1000] for line in file.head]
     speakers = [turn.speaker for turn in with_speakers([Segment("\n".join(head))], Tally())]
     is_labelled = len(speakers) > len(head) / 2 and 1 < len(set(speakers)) <= len(speakers) / 2
-    return _is_chat(file) or is_labelled or len(timed_blocks(head, Tally())) >= max(2, len(head) / 4)
+    return is_labelled or len(timed_blocks(head, Tally())) >= max(2, len(head) / 4)
 
 
 def _without_asides(segments: Iterable[Segment], file: InputFile) -> list[Segment]:
@@ -181,12 +185,9 @@ def _without_asides(segments: Iterable[Segment], file: InputFile) -> list[Segmen
 def _read_plain(file: InputFile) -> list[Segment]:
     if has_cues(file):
         return _read_cues(file)
-    if _is_chat(file):
+    if is_chat(file):
         return _read_chat(file)
-    # TIMIT and its kin put the first and last sample before their one sentence.
-    turns = split_turns(
-        regex.sub(r"\A\s*0\s+\d{4,}\s(?![\s\S]*\n\s*\d+\s+\d+\s)", "", file.text()), file.tally
-    )
+    turns = split_turns(_SAMPLES_OF_TIMIT.sub("", file.text()), file.tally)
     return _without_asides(turns, file) if any(turn.speaker or turn.start_s for turn in turns) else turns
 
 
@@ -206,7 +207,7 @@ def _rows_of_recording(file: InputFile, rows: list[tuple[str, Segment]]) -> list
     """One STM or RTTM file can cover a whole corpus."""
     if len({recording for recording, _ in rows}) < 2 or not file.is_beside_audio:
         return [segment for _, segment in rows]
-    own = [segment for recording, segment in rows if recording == file.plain_name.stem]
+    own = [segment for recording, segment in rows if nfc(recording) == nfc(file.plain_name.stem)]
     if not own:
         mend = f"Keep only this recording's lines, or give them the name {shown(file.plain_name.stem)}."
         raise file.fault("The file is of several recordings, and none is named like it", mend)
@@ -220,19 +221,14 @@ def _read_stm(file: InputFile) -> list[Segment]:
     for number, line in file.lines():
         if line.lstrip().startswith(";;"):
             continue
-        try:
-            recording, channel, speaker, start, end, *text = line.split(maxsplit=5)
-            times = float(start.replace(",", ".")), float(end.replace(",", "."))
-            if not all(0 <= time <= SECONDS for time in times):
-                raise ValueError
-        except ValueError:
+        if not (row := _STM_ROW.fullmatch(line.strip())):
             file.skip("The line is not an STM turn", "Write: file channel speaker start end text.", number)
-            continue
-        said = regex.sub(r"^<[^<>]*>\s*|\(\d\)|\s*\(\S+-\d\S*\)$", "", "".join(text).strip())
-        if said.lower() == "ignore_time_segment_in_scoring":
+        elif "ignore_time_segment_in_scoring" in row["text"].lower():
             file.tally.drop("segments_without_words")
         else:
-            turns.append((recording, channel.upper(), Segment(said, *times, speaker)))
+            said = regex.sub(r"\(\d\)|\s*\(\S+-\d\S*\)$", "", row["text"])  # marks of TED-LIUM
+            turn = timed_segment(file, number, row.groupdict() | {"text": said})
+            turns.append((row["recording"], row["channel"].upper(), turn))
     channels = sorted({channel for _, channel, _ in turns})
     for _, channel, segment in turns:
         segment.channel = channels.index(channel) if len(channels) > 1 else None
@@ -246,45 +242,43 @@ def read_rttm(file: InputFile) -> list[Segment]:
         kind, *cells = line.split()
         if kind.upper() == "SPEAKER" and len(cells) >= 7:
             # The name, which may hold spaces, stands before the last two fields.
-            turn = timed_segment(file, number, "", cells[2], cells[3], " ".join(cells[6:-2] or cells[6:7]))
-            if turn.start_s is not None and turn.end_s is not None:
-                turns.append((cells[0], replace(turn, end_s=round(turn.start_s + turn.end_s, 6))))
-                continue
-        if kind.upper() == "SPEAKER" or not (
-            kind.startswith((";;", "#")) or (kind.isupper() and len(cells) >= 7)
-        ):
+            row = {"start": cells[2], "duration": cells[3], "speaker": " ".join(cells[6:-2] or cells[6:7])}
+            turns.append((cells[0], turn := timed_segment(file, number, row)))
+            is_sound = turn.end_s is not None
+        else:
+            is_sound = kind.startswith((";;", "#")) or (kind.isupper() and len(cells) >= 7)
+        if not is_sound:
             mend = "Write: SPEAKER recording 1 start duration <NA> <NA> name <NA> <NA>."
-            file.skip("The line is not an RTTM turn", mend, number)
+            raise file.fault("The line is not an RTTM turn", mend, number)
     return sorted(_rows_of_recording(file, turns), key=lambda turn: turn.start_s or 0)
 
 
-def _is_chat(file: InputFile) -> bool:
+def is_chat(file: InputFile) -> bool:
     return any(line.strip() == "@Begin" for line in file.head[:10])
 
 
 def _read_chat(file: InputFile) -> list[Segment]:
     """TalkBank's CHAT: lines of `*ABC:`, continued after a tab, with times in milliseconds between marks."""
-    entries: list[tuple[int, str]] = []
+    entries: list[tuple[int, list[str]]] = []
     for number, line in file.lines():
         if line[0].isspace() and entries and not regex.match(r"\s*(?:\*\w+:|%\w+:|@\w)", line):
-            entries[-1] = entries[-1][0], f"{entries[-1][1]} {line.strip()}"
+            entries[-1][1].append(line.strip())
         else:
-            entries.append((number, line.strip()))
+            entries.append((number, [line.strip()]))
     turns = []
-    for number, entry in entries:
-        if entry[0] in "@%":
+    for number, parts in entries:
+        if (entry := " ".join(parts))[0] in "@%":
             continue
         speaker, colon, text = entry[1:].partition(":")
         if entry[0] != "*" or not colon:
-            file.skip(
-                "The line is not CHAT", "Begin it with @, % or *ABC:, or with a tab to continue.", number
-            )
+            file.skip("The line is not CHAT", "Begin it with @, % or *ABC:, or with a tab.", number)
             continue
         times = [time for bullet in _CHAT_BULLET.findall(text) for time in bullet if time] or [None]
         text = _CHAT_BULLET.sub(" ", text)
         for code, said in _CHAT_CODES:
             text = code.sub(said, text)
-        turns.append(timed_segment(file, number, " ".join(text.split()), times[0], times[-1], speaker, 1000))
+        row = {"text": " ".join(text.split()), "start": times[0], "end": times[-1], "speaker": speaker}
+        turns.append(timed_segment(file, number, row, 1000))
     if not turns:
         raise file.fault("The transcript has no utterance", "Begin each with its speaker, as in *ABC:.")
     return turns
@@ -292,11 +286,14 @@ def _read_chat(file: InputFile) -> list[Segment]:
 
 def _read_tiers(file: InputFile, found: tiers.Tiers, per_second: int) -> list[Segment]:
     turns = [
-        timed_segment(file, None, tiers.spoken_part(text), start, end, speaker, per_second)
+        timed_segment(file, None, {"text": said, "start": start, "end": end, "speaker": speaker}, per_second)
         for tier, speaker in tiers.speakers_of_turns(found, file).items()
         for text, start, end in found[tier]
-        if text.strip() and tiers.spoken_part(text) != tiers.PAUSE
+        if (said := tiers.spoken_part(text).strip()) not in ("", tiers.PAUSE)
     ]
+    # ELAN leaves an annotation without times where several share their parent's.
+    if untimed := [turn for turn in turns if turn.start_s is None]:
+        raise file.fault(f"{shown(untimed[0].text)} has no time", "Choose tiers with times (--tier).")
     return _without_asides(with_speakers(as_turns(turns), file.tally), file)
 
 
@@ -305,11 +302,7 @@ def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
     per_second = UNITS_PER_SECOND[table.unit("start") or "s"]
     for number, cells in table.rows():
         row = {role: cells[found[0]] for role, found in table.columns.items()}
-        times = row.get("start"), row.get("end")
-        yield (
-            row.get("audio"),
-            timed_segment(table.file, number, row["text"], *times, row.get("speaker"), per_second),
-        )
+        yield row.get("audio"), timed_segment(table.file, number, row, per_second)
 
 
 def _read_table(file: InputFile) -> list[Segment]:
@@ -322,16 +315,30 @@ def _read_table(file: InputFile) -> list[Segment]:
 
 def _read_timings(file: InputFile) -> list[Segment]:
     """A recogniser's segments, or any word timings. Other JSON beside audio only describes it."""
-    listed = first_key(file.first_json, "segments", "utterances") or file.first_json
-    if isinstance(listed, list) and listed and all(isinstance(peek(each, "text"), str) for each in listed):
-        turns = [
-            timed_segment(file, None, each["text"], each.get("start"), each.get("end"), each.get("speaker"))
-            for each in listed
-        ]
-        return _without_asides(as_turns(turns), file)
-    if name := find_format(TIMING_FORMATS, file):
+    name, first = find_format(TIMING_FORMATS, file), file.first_json
+    # Whisper's segments have the words that got no times, too.
+    lists = (
+        [first, *(first.values() if isinstance(first, dict) else ())]
+        if name in (None, "whisper", "json", "native")
+        else []
+    )
+    if lists and file.suffix == ".jsonl":
+        lists = [[record for _, record in records(file)]]
+    for listed in sorted(lists, key=lambda each: each is not peek(first, "segments")):
+        head = peek(listed, 0)
+        keys = match_keys(head, TURN_COLUMNS, file)
+        if keys.get("text", "word") != "word" and isinstance(head[keys["text"]], str):
+            per_second = UNITS_PER_SECOND[stated_unit(keys.get("start", "")) or "s"]
+            keys.setdefault("speaker", "speaker")  # the first turn may have none
+            turns = objects(listed, "turns", file, None)
+            rows = ({role: turn.get(key) for role, key in keys.items()} for turn in turns)
+            return _without_asides(
+                as_turns([timed_segment(file, None, row, per_second) for row in rows]), file
+            )
+    if name:
         streams = list(TIMING_FORMATS[name].read(file))
-        return as_turns([Segment(*word, stream.speaker) for stream in streams for word in stream.words])
+        words = [(word, stream.speaker) for stream in streams for word in stream.words]
+        return as_turns([Segment(text, start, end, speaker) for (text, start, end), speaker in words])
     if isinstance(text := first_key(file.first_json, "text", "transcript"), str):
         return split_turns(text, file.tally)
     if _TEXT_KEY.search(file.text()):
@@ -345,19 +352,12 @@ def _read_timings(file: InputFile) -> list[Segment]:
 # By suffix. Of several files beside one recording, the first kind here is read.
 READERS: dict[str, Callable[[InputFile], list[Segment]]] = {
     ".stm": _read_stm,
-    ".vtt": _read_cues,
-    ".srt": _read_cues,
-    ".ass": _read_cues,
-    ".ssa": _read_cues,
-    ".lab": _read_plain,
-    ".txt": _read_plain,
+    **dict.fromkeys((".vtt", ".srt", ".ass", ".ssa"), _read_cues),
+    **dict.fromkeys((".lab", ".txt"), _read_plain),
     ".cha": _read_chat,
     ".textgrid": lambda file: _read_tiers(file, tiers.textgrid_tiers(file), 1),
     ".eaf": lambda file: _read_tiers(file, tiers.elan_tiers(file), 1000),
-    ".text": _read_plain,
-    ".md": _read_plain,
-    ".tsv": _read_table,
-    ".csv": _read_table,
-    ".ctm": _read_timings,
-    ".json": _read_timings,
+    **dict.fromkeys((".text", ".md", ".trn", ".tdf", ".sbv", ".lrc"), _read_plain),
+    **dict.fromkeys((".tsv", ".csv"), _read_table),
+    **dict.fromkeys((".ctm", ".json", ".jsonl"), _read_timings),
 }

@@ -1,10 +1,11 @@
 """Word timings in JSON: recognisers, aligners, trainers, and any list of timed words."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import groupby, pairwise
+from statistics import mode
 from typing import Any
 
 import regex
@@ -13,7 +14,7 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream
 from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records, shown
 from duplex_vocab.corpora.options import ColumnRole, Unit
-from duplex_vocab.corpora.sheets import match_columns, stated_unit
+from duplex_vocab.corpora.sheets import match_keys, stated_unit
 from duplex_vocab.corpora.tiers import Tier, tiers_of_column
 from duplex_vocab.corpora.timings.collector import Collector
 from duplex_vocab.corpora.timings.fragments import BEGINS, CONTINUES, marked_by
@@ -22,6 +23,7 @@ from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.words import is_word, nfc
 
 Json = dict[str, Any]
+_Keys = Mapping[ColumnRole, str | int]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
 _TEXT = ("punctuated_word", "word", "text")
 _START = ("start", "start_time", "startTime", "startOffset", "start_offset", "ts")
@@ -92,14 +94,11 @@ class Service:
         yield from words.streams()
 
 
-def _languages(entries: list[Json], file: InputFile) -> list[Any]:
+def _languages(entries: list[Json], file: InputFile) -> list[str]:
     """Each word's own language, where one was asked for. A single word of another is only borrowed."""
-    stated = [entry.get("language") if file.options.language else None for entry in entries]
-    for at, code in enumerate(stated):
-        around = stated[max(0, at - 1) : at] + stated[at + 1 : at + 2]
-        if code and around and around[0] == around[-1]:
-            stated[at] = around[0]
-    return stated
+    stated = [str(entry.get("language") or "") if file.options.language else "" for entry in entries]
+    runs, usual = [list(run) for _, run in groupby(stated)], mode(stated or [""])
+    return [code if len(run) > 1 else usual for run in runs for code in run]
 
 
 def _place_untimed(entries: list[Json]) -> None:
@@ -402,15 +401,14 @@ def _entries(value: Any) -> list[Any]:
     return listed if isinstance(listed, list) else [value]
 
 
-def _keys(entry: Any, file: InputFile) -> dict[ColumnRole, str | int] | None:
+def _keys(entry: Any, file: InputFile) -> _Keys | None:
     """Where an entry like this one holds what."""
     if isinstance(entry, list):
         return (
             {"word": 0, "start": 1, "end": 2} if isinstance(peek(entry, 0), str) and len(entry) > 1 else None
         )
-    names = list(entry) if isinstance(entry, dict) else []
-    columns = match_columns(names, NAMES, file) or {}
-    return {role: names[found[0]] for role, found in columns.items()} if "word" in columns else None
+    keys = match_keys(entry, NAMES, file)
+    return keys if "word" in keys else None
 
 
 def _flat(entry: Any) -> Any:
@@ -420,7 +418,7 @@ def _flat(entry: Any) -> Any:
     return entry
 
 
-def _first_timed(entries: list[Any], file: InputFile) -> dict[ColumnRole, str | int] | None:
+def _first_timed(entries: list[Any], file: InputFile) -> _Keys | None:
     return next(
         (keys for entry in entries[:100] if (keys := _keys(_flat(entry), file)) and "start" in keys), None
     )
@@ -438,7 +436,7 @@ def read_json(file: InputFile) -> Iterator[Stream]:
         file, stated_unit(str(first.get("start"))), tokens=peek(file.first_json, "chunks") is not None
     )
     tier_of = tiers_of_column(str(first.get("tier")), file)
-    known: dict[tuple[Any, ...], dict[ColumnRole, str | int] | None] = {}
+    known: dict[tuple[Any, ...], _Keys | None] = {}
     for line, value in file.json_values():
         entries = _entries(value)
         whole = value if isinstance(value, dict) else {}

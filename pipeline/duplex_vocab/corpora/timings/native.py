@@ -49,16 +49,18 @@ def recognises(file: InputFile) -> bool:
 def read(file: InputFile) -> Iterator[Stream]:
     file.charset = None  # our own format is UTF-8, whatever the files beside it are in
     for stream in joined(_with_channels_from_one(_streams(file), file), file):
-        if pattern := file.options.remove:
-            cleaned = [
-                (without(regex.compile(pattern), text, "", file.options.reserve), *times)
-                for text, *times in stream.words
-            ]
-            stream.words = [
-                (text, start, end) for (text, found), start, end in cleaned if not found or is_word(text)
-            ]
-            file.tally.drop("tags", len(cleaned) - len(stream.words))
+        if file.options.remove:
+            stream.words = list(_without_annotations(stream.words, regex.compile(file.options.remove), file))
         yield stream
+
+
+def _without_annotations(words: list[Word], pattern: regex.Pattern[str], file: InputFile) -> Iterator[Word]:
+    for text, start, end in words:
+        said, found = without(pattern, text, "", file.options.reserve)
+        if found and not is_word(said):
+            file.tally.drop("tags")
+        else:
+            yield said, start, end
 
 
 def _with_channels_from_one(streams: Iterator[Stream], file: InputFile) -> Iterator[Stream]:

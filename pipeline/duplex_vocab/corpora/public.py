@@ -1,1 +1,0 @@
-from duplex_vocab.corpora import read_timings as read_timings

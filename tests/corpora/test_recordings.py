@@ -1,0 +1,248 @@
+"""Recordings with their transcripts, as labs have them."""
+
+import json
+import pickle
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from duplex_vocab.core import errors as size_limits
+from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import list_recordings, read_recording, read_text, read_timings
+from support.corpus_samples import LOW, write
+from support.misreads import CASES, as_srt
+from support.transcripts import (
+    KALDI,
+    MONO,
+    SAID,
+    SPANS,
+    STEREO,
+    TURNS,
+    WITH_SPANS,
+    WITH_STARTS,
+    WITHOUT_TIMES,
+    each,
+    write_all,
+)
+
+LAYOUTS = [(kind, name) for kind in (WITH_SPANS, WITH_STARTS, WITHOUT_TIMES) for name in kind]
+OPTIONS = ReadOptions(language="en", transcribe=True)
+
+
+def read(path):
+    """The recordings, which draw no warning."""
+    listed = pickle.loads(pickle.dumps(list_recordings(path, OPTIONS, tally := Tally())))
+    recordings = [read_recording(recording, OPTIONS, tally) for recording in listed]
+    assert not tally.warnings
+    return recordings
+
+
+def turns(folder, name, content):
+    (recording,) = read(write_all(folder, {"call.wav": STEREO, f"call{Path(name).suffix}": content}))
+    return recording.segments
+
+
+def facts(segments):
+    return [(each.text, each.start_s, each.end_s, each.channel) for each in segments]
+
+
+ON_TWO_CHANNELS = [(text, start, end, at % 2) for at, (_, start, end, text) in enumerate(TURNS)]
+
+
+@pytest.mark.parametrize(("kind", "name"), LAYOUTS, ids=[name for _, name in LAYOUTS])
+def test_a_layout_gives_its_words_speakers_and_times_however_it_is_saved(tmp_path, kind, name):
+    found = turns(tmp_path, name, kind[name])
+    assert [turn.text for turn in found] == SAID
+    first, second, *others = (turn.speaker for turn in found)
+    assert first and second and first != second and others == [first, second]
+    if kind is WITH_SPANS:
+        assert [(turn.start_s, turn.end_s) for turn in found] == SPANS
+    elif kind is WITH_STARTS:
+        assert all(
+            0 <= start - turn.start_s < 1 and turn.end_s >= end
+            for turn, (start, end) in zip(found, SPANS, strict=True)
+        )
+    else:
+        assert {turn.start_s for turn in found} == {None}
+    saved = unicodedata.normalize("NFD", f"\n{kind[name]}\n\n").replace("\n", "\r\n").encode("utf-16")
+    assert turns(tmp_path, name, saved) == found
+
+
+@pytest.mark.parametrize("name", ["fisher.txt", "magicdata.txt", "zoom.vtt", "talkbank.cha", "elan.eaf"])
+def test_as_text_a_transcript_has_only_its_words(tmp_path, name):
+    assert [line.text for line in read_text(write(tmp_path, name, WITH_SPANS[name]))] == SAID
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["A casa é azul", "O gato dorme"],
+        ["The kettle is on", "We like the tea", "The cups are here", "We know"],
+        ["Bring cups", "Pour tea"] * 4,
+        ["I know", "You do", "I did", "You said so"],
+        ["We meet at 10:30", "Yes", "From 9 10 people came", "It costs 2.50 or 3.20", "No"],
+    ],
+)
+def test_speech_that_looks_like_a_label_or_a_time_stays(tmp_path, lines):
+    for name, content in {
+        "a.srt": as_srt([(line, at, at + 0.9) for at, line in enumerate(lines)]),
+        "b.txt": "\n".join(f"{at}.1 {at}.9 {line}" for at, line in enumerate(lines)),
+        "c.txt": "\n".join(lines),
+        "d.txt": "\n".join(f"Speaker {at % 2}  0:0{at}\n{line}" for at, line in enumerate(lines)),
+    }.items():
+        assert " ".join(turn.text for turn in turns(tmp_path / name, name, content)) == " ".join(lines), name
+
+
+@pytest.mark.parametrize("mistyped", ["4.5x\t6.4", "6.4\t4.5", "\t6.4"])
+def test_a_mistyped_time_costs_only_its_turn_its_times(tmp_path, mistyped):
+    found = turns(tmp_path, "a.txt", each("{s}\t{e}\t{A}\t{w}").replace("4.5\t6.4", mistyped))
+    assert [turn.text for turn in found] == SAID
+    assert [(turn.start_s, turn.end_s) for turn in found] == [*SPANS[:2], (4.1, 6.8), SPANS[3]]
+
+
+def test_laughed_and_broken_words_are_words(tmp_path):
+    (turn,) = turns(tmp_path, "a.txt", "th[ey]- they [laughter-won] [laughter]")
+    assert turn.text == "th- they won"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("bad.docx", b"PK", "cannot be read from a .docx"),
+        ("bad.trs", "<Trans/>", "cannot be read from a .trs"),
+        ("bad.txt", "crème".encode("cp1252"), "--charset"),
+        ("bad.srt", "just words", "no subtitle cues"),
+        ("bad.cha", "@Begin\nA: hello", "line 2: The line is not CHAT"),
+        ("bad.eaf", WITH_SPANS["elan.eaf"][:-30], "Not valid XML"),
+        ("bad.json", '{"a": {"b": {"text": "hello"}}}', "layout is not known"),
+        ("bad.rttm", "hello", "line 1: The line is not an RTTM turn"),
+        ("bad.txt", "привет всем вам", "not in the script of en"),
+    ],
+)
+def test_a_transcript_that_cannot_be_read_is_an_error_of_its_recording_alone(tmp_path, name, content, cause):
+    write_all(tmp_path, {"bad.wav": LOW, name: content, "good.wav": LOW, "good.txt": "hello"})
+    bad, good = list_recordings(tmp_path, OPTIONS, Tally())
+    with pytest.raises(InputError, match=f"{name}.*{cause}|{cause}") as caught:
+        read_recording(bad, OPTIONS, Tally())
+    assert Path(caught.value.path).name == name
+    assert read_recording(good, OPTIONS, Tally()).segments[0].text == "hello"
+
+
+def test_names_match_in_any_normal_form_and_with_what_services_add(tmp_path):
+    files = {unicodedata.normalize("NFD", "café.wav"): LOW, "café.txt": "one", "GMT.wav": LOW}
+    files |= {"GMT.transcript.vtt": WITH_SPANS["zoom.vtt"], "quiet.wav": LOW, "quiet.json": '{"rate": 8000}'}
+    found = {recording.name: len(recording.segments) for recording in read(write_all(tmp_path, files))}
+    assert found == {"café": 1, "GMT": 4, "quiet": 0}
+
+
+@pytest.mark.parametrize(
+    "sides", [("call_A", "call_B"), ("call-in", "call-out"), ("agent/call", "caller/call")]
+)
+def test_a_file_for_each_side_is_one_recording(tmp_path, sides):
+    for at, side in enumerate(sides):
+        write_all(
+            tmp_path, {f"{side}.wav": MONO, f"{side}.txt": "\n".join(each("{s} {e} {w}").split("\n")[at::2])}
+        )
+    (recording,) = read(tmp_path)
+    assert (recording.name, facts(recording.segments)) == ("call", ON_TWO_CHANNELS)
+    assert recording.load_audio(4000).shape == (2, 36_000)
+
+
+def test_sides_of_different_lengths_stay_apart_and_are_told_of(tmp_path):
+    write_all(tmp_path, {"call_A.wav": MONO, "call_B.wav": LOW})
+    assert len(list_recordings(tmp_path, OPTIONS, tally := Tally())) == 2
+    assert "differ in length" in tally.warnings[0]
+
+
+def test_a_diarizers_turns_come_with_their_recording(tmp_path):
+    rttm = each("SPEAKER call 1 {s} {d} <NA> <NA> {name} <NA> <NA>")
+    (recording,) = read(write_all(tmp_path, {"call.wav": MONO, "rttm/call.rttm": rttm}))
+    assert [(turn.speaker, turn.start_s, turn.end_s) for turn in recording.turns] == [
+        turn[:3] for turn in TURNS
+    ]
+
+
+def test_a_kaldi_folder_gives_both_sides_of_a_call(tmp_path):
+    (recording,) = read(write_all(tmp_path, KALDI))
+    assert (recording.name, facts(recording.segments)) == ("call", ON_TWO_CHANNELS)
+    assert [line.text for line in read_text(tmp_path / "data")] == SAID
+    (tmp_path / "data/wav.scp").unlink()
+    with pytest.raises(InputError, match=r"no wav\.scp"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["touch {mark} && cat call.wav", "sox call.wav -t wav - speed 1.1", "cat call.wav | tee {mark}"],
+)
+def test_no_command_of_a_list_is_run(tmp_path, command):
+    command = command.format(mark=(mark := tmp_path / "ran"))
+    source = {"id": "call", "sources": [{"type": "command", "channels": [0], "source": command}]}
+    for name, content in {"wav.scp": f"call {command} |", "recordings.jsonl": json.dumps(source)}.items():
+        folder = write_all(tmp_path / name[:3], {"call.wav": MONO, name: content})
+        (recording,) = list_recordings(folder, OPTIONS, Tally())
+        with pytest.raises(InputError, match="never run"):
+            read_recording(recording, OPTIONS, Tally())
+    assert not mark.exists()
+
+
+def test_switchboards_own_files_are_sent_to_lhotse(tmp_path):
+    write_all(
+        tmp_path, {"sw02001.wav": STEREO, "sw2001A-ms98-a-trans.text": "sw2001A-ms98-a-0001 0.0 1.0 hi"}
+    )
+    for reader in (read, read_text, read_timings):
+        with pytest.raises(InputError, match="lhotse prepare switchboard"):
+            list(reader(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "names", ["recordings supervisions", "cuts", "windows", "trimmed", "padded", "sides"]
+)
+def test_manifests_that_lhotse_wrote(tmp_path, names):
+    """They are made by cases/lhotse/write.py."""
+    files = {
+        f"manifests/{name}.jsonl": (CASES / f"lhotse/{name}.jsonl").read_bytes() for name in names.split()
+    }
+    audio = (
+        {"audio/left.wav": MONO, "audio/right.wav": MONO} if names == "sides" else {"audio/call.wav": STEREO}
+    )
+    write_all(tmp_path, files | audio)
+    for path in (tmp_path, tmp_path / "manifests", tmp_path / next(iter(files))):
+        (recording,) = read(path)
+        assert (recording.name, facts(recording.segments)) == ("call", ON_TWO_CHANNELS)
+        assert recording.load_audio(4000).shape == (2, 36_000)
+
+
+@pytest.mark.parametrize("name", ["supervisions", "cuts", "windows", "trimmed", "mixed"])
+def test_word_times_that_lhotse_wrote_count_once(name):
+    streams = list(read_timings(CASES / f"lhotse/{name}.jsonl"))
+    late = 1.5 if name == "mixed" else 0
+    assert [[word[0] for word in stream.words] for stream in streams] == [
+        " ".join(SAID[at::2]).split() for at in (0, 1)
+    ]
+    assert [(stream.speaker, stream.words[0][1]) for stream in streams] == [
+        ("Ann Lée", 0.5),
+        ("Bo Ek", 2.8 + late),
+    ]
+    assert len({stream.recording for stream in streams}) == 1
+
+
+@pytest.mark.parametrize(("name", "cause"), [("faster", "changed by 'Speed'"), ("mixed", "mix of several")])
+def test_audio_that_only_lhotse_can_make_is_refused(tmp_path, name, cause):
+    write_all(
+        tmp_path, {"audio/call.wav": STEREO, "cuts.jsonl": (CASES / f"lhotse/{name}.jsonl").read_bytes()}
+    )
+    with pytest.raises(InputError, match=cause):
+        read_recording(list_recordings(tmp_path, OPTIONS, Tally())[0], OPTIONS, Tally())
+
+
+@pytest.mark.parametrize(
+    "name", ["fisher.txt", "zoom.vtt", "talkbank.cha", "praat.TextGrid", "elan.eaf", "call.stm", "chime.json"]
+)
+def test_transcripts_obey_the_limits(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(size_limits, "DOCUMENT_CHARACTERS", 100)
+    with pytest.raises(InputError, match="over 100 bytes"):
+        turns(tmp_path, name, WITH_SPANS[name])
