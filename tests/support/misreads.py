@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.read import ReadOptions, read_timings
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import read_timings
 from support.corpus_samples import write
 
 CASES = Path(__file__).parents[1] / "corpora/cases"

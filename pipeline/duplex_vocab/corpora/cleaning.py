@@ -11,8 +11,15 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.options import ReadOptions
-from duplex_vocab.text.languages import Language, alphabets, cldr_table, find_language, own_scripts
-from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.text.languages import (
+    Language,
+    alphabets,
+    cldr_table,
+    find_language,
+    foreign_letter_pattern,
+    letter_pattern,
+    own_scripts,
+)
 from duplex_vocab.text.words import is_word, nfc, strip_punctuation
 
 # Joiners (U+200C, U+200D) stay: they are part of Persian and Indic spelling.

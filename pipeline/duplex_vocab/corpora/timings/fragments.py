@@ -11,8 +11,7 @@ import regex
 
 from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.text.languages import find_language, resolve_language
-from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.languages import find_language, is_unspaced_character, resolve_language
 from duplex_vocab.text.words import WORD_START, is_unspaced_stream, is_word, split_words
 
 # A reader that knows whether an entry begins a word or continues one puts one of these before it.
