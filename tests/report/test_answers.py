@@ -6,10 +6,11 @@ import pytest
 from duplex_vocab import extend_vocabulary, measure_timings, read_report
 from duplex_vocab.cli import _parser
 from duplex_vocab.core.records import Stream
-from duplex_vocab.measure.overlap import HELD_OUT_IN_TEXT
+from duplex_vocab.measure.splits import HELD_OUT_IN_TEXT
 from duplex_vocab.moshi.trainer_config import next_commands
 from duplex_vocab.report.findings import next_steps
 from duplex_vocab.report.pages import first_screen, write_report
+from duplex_vocab.report.recordings import check_screen
 from duplex_vocab.report.summary import SavedReport, Summary, load_report
 from duplex_vocab.trainset.trainers import TRAINERS
 from duplex_vocab.trainset.verdicts import REASONS
@@ -238,7 +239,7 @@ def adapted(built, facts, **figures):
         ({"echo": 20}, {}, "Yes: 16.3 min of 16.7 min", None),
         ({"echo": 50, "mono": 150}, {}, "Yes, but only 13.3 min of 16.7 min", "mono"),
         ({"too_little_left": 400, "echo": 200}, {}, "Not yet: only 6.7 min of 16.7 min", "echo"),
-        ({"echo": 20}, {"wrong_words": 500}, "Yes: 16.3 min of 16.7 min are kept, but much", "wrong_words"),
+        ({"echo": 20}, {"wrong_words": 500}, "Yes: 16.3 min of 16.7 min are kept, but many", "wrong_words"),
     ],
 )
 def test_adapt_blames_the_recordings_faults_before_the_vocabulary(built, left_out, repaired, answer, cause):
@@ -248,6 +249,19 @@ def test_adapt_blames_the_recordings_faults_before_the_vocabulary(built, left_ou
     first, *others = next_steps(summary, "out")
     assert (REASONS[cause].advice if cause else "growth stopped") in first.why
     assert not any("--budget" in step.command for step in others)
+
+
+def test_unreadable_files_count_though_their_length_is_not_known(built, tmp_path):
+    facts = checked({"unreadable": 0}, recordings_by_reason={"unreadable": 2})
+    assert "but many faults were found" in screen(adapted(built, facts))
+    assert next_steps(adapted(built, facts), "out")[0].why.startswith("Unreadable (2 recordings).")
+    assert "Not as it is: 2 recordings cannot be read." in check_screen(facts, tmp_path)
+
+
+def test_adapt_leads_with_its_answer_and_gives_no_rate_of_a_few_words(built):
+    text = screen(adapted(built, checked(), raw_words=7))
+    assert text.startswith("Can I train on this?") and "were cut before" not in text
+    assert "were cut before" in screen(adapted(built, checked()))
 
 
 @pytest.mark.parametrize("options", [[], ["--language", "ko", "--timings", "TIMINGS", "--budget", "7"]])

@@ -46,8 +46,7 @@ from duplex_vocab.report.summary import (
     SourceTerms,
     Summary,
 )
-from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.scripts import letter_pattern
+from duplex_vocab.text.languages import letter_pattern, resolve_language
 from duplex_vocab.trainset.verdicts import TrainingFacts
 from duplex_vocab.vocab.growth import Growth, pieces_of
 from duplex_vocab.vocab.lattice import LatticeEncoder

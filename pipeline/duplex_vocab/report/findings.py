@@ -7,7 +7,7 @@ from statistics import mean
 from typing import NamedTuple
 
 from duplex_vocab.moshi.trainer_config import Command, next_commands
-from duplex_vocab.report.formatting import Badge, duration, listed, rate
+from duplex_vocab.report.formatting import Badge, counted, duration, listed, rate
 from duplex_vocab.report.summary import LanguageFigures, SizeCurve, Summary
 from duplex_vocab.trainset.verdicts import REASONS, TrainingFacts
 
@@ -18,7 +18,7 @@ LITTLE_GAIN = 0.01
 MOST_KEPT = 0.9
 # A row of Moshi 7B's text embedding and of its head (4,096 each), and of the depth transformer's embedding.
 PARAMETERS_A_TOKEN = 2 * 4096 + 1024
-_DRAWN_APART = 3
+_DRAWN_APART, _LEAST_HELD_OUT = 3, 100
 LEAST_TOKENS_TO_DRAW = 200
 _BUILD = "duplex-vocab build CONFIG"
 _MOST_OF_THE_GAIN = 0.9
@@ -77,6 +77,13 @@ def by_timing(summary: Summary) -> dict[str, list[LanguageFigures]]:
     return {timing: languages for timing, languages in groups.items() if languages}
 
 
+def has_telling_rates(summary: Summary) -> bool:
+    """Beside a training set's own replay, a rate on a handful of held-out words would only mislead."""
+    return not summary.training or any(
+        each.raw_words >= _LEAST_HELD_OUT for each in summary.languages.values()
+    )
+
+
 def _group_name(languages: list[LanguageFigures]) -> str:
     measured = languages[0].timing == "measured"
     if len(languages) > 1:
@@ -86,7 +93,7 @@ def _group_name(languages: list[LanguageFigures]) -> str:
 
 def drawn_losses(summary: Summary) -> dict[str, Loss]:
     """Each of a few languages, or else the mean for each kind of timing."""
-    groups = list(by_timing(summary).values())
+    groups = list(by_timing(summary).values()) if has_telling_rates(summary) else []
     if len(summary.languages) <= _DRAWN_APART:
         groups = [[each] for languages in groups for each in languages]
     return {_group_name(each): loss for each in groups if (loss := loss_of(each, summary.raw))}
@@ -155,11 +162,14 @@ def causes(training: TrainingFacts) -> list[Cause]:
     found = []
     for key, reason in REASONS.items():
         seconds = training.seconds_left_out.get(key, 0) + training.seconds_repaired.get(key, 0)
-        if seconds and key not in _HARMLESS:
-            phrase = reason.phrase[0].upper() + reason.phrase[1:]
-            advice = f"{phrase} ({duration(seconds)}). {reason.advice}"
+        share, amount = seconds / (training.seconds_found or 1), duration(seconds)
+        if key == "unreadable":  # their length is not known
+            files = training.recordings_by_reason.get(key, 0)
+            share, amount = files / (sum(training.verdicts.values()) or 1), counted(files, "recording")
+        if share and key not in _HARMLESS:
+            advice = f"{reason.phrase[0].upper()}{reason.phrase[1:]} ({amount}). {reason.advice}"
             # What was too little to keep follows from the other faults.
-            found.append((key != "too_little_left", Cause(seconds / training.seconds_found, advice)))
+            found.append((key != "too_little_left", Cause(share, advice)))
     return [cause for _, cause in sorted(found, reverse=True)]
 
 

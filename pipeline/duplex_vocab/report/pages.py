@@ -23,7 +23,7 @@ from markupsafe import Markup
 
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.store import atomic_file
-from duplex_vocab.measure.overlap import HELD_OUT_IN_TEXT
+from duplex_vocab.measure.splits import HELD_OUT_IN_TEXT
 from duplex_vocab.report import charts, findings, formatting, tables
 from duplex_vocab.report.formatting import BYTE_TOKEN, Record, Table, csv_text, table_lines, visible
 from duplex_vocab.report.summary import STAND_IN_WARNING, SavedReport, Summary, load_report
