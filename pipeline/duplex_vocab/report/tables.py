@@ -332,7 +332,8 @@ def _published_totals(summary: Summary) -> Table:
     blocks = {name: end - start for name, (start, end) in (summary.blocks or {}).items()}
     pruned = sum(summary.pruning.removed.values()) if summary.pruning else 0
     merge = [(key.replace("_", " "), getattr(base, key) or 0, count) for key, count in published.BASE.items()]
-    sizes = [(f"after {key}", summary.sizes.get(key, 0), count) for key, count in published.SIZES.items()]
+    made = summary.sizes | {"export": summary.size}
+    sizes = [(f"after {key}", made[key], count) for key, count in published.SIZES.items()]
     rest = [(f"block {key}", blocks.get(key, 0), count) for key, count in published.BLOCKS.items()]
     groups = [
         ([*merge, sizes[0]], of_merge or _YES),
