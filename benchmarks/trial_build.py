@@ -19,9 +19,8 @@ from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import strip_punctuation
 from duplex_vocab.vocab.base import donor_strings, merge, read_donor, stand_in_model
 from duplex_vocab.vocab.characters import character_tokens, spelling_characters
-from duplex_vocab.vocab.em import TrainingText
 from duplex_vocab.vocab.lattice import Texts, marked, occurrences
-from duplex_vocab.vocab.scores import ScoreSettings, is_live, live_trie, score_tokens
+from duplex_vocab.vocab.scores import ScoreSettings, TrainingText, is_live, live_trie, score_tokens
 from duplex_vocab.vocab.tokenizer_files import tokenizer_json
 from duplex_vocab.vocab.vocabulary import Token
 from kit_speech import qwen3
@@ -60,11 +59,11 @@ def prepare_fold(code: str, streams: list, lines: list, fold: int, fit=None, **t
     return prepare(resolve_language(code), LanguageData(streams, lines), *settings, Tally(), fit)
 
 
-def exported(base: list[Token], additions: list, text: TrainingText) -> Encoder:
+def exported(base: list[Token], additions: list, text: TrainingText, method: str = "recipe") -> Encoder:
     """Score by EM, write tokenizer.json, and load it back."""
     tokens = base + [Token(piece, origin=origin) for piece, origin in additions]
     settings = ScoreSettings()
-    tokens, _ = score_tokens(tokens, [text], [], settings.iterations, settings.first_penalty("recipe"))
+    tokens, _ = score_tokens(tokens, [text], [], settings.iterations, settings.first_penalty(method))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tokenizer.json")
         path.write_text(tokenizer_json(tokens), encoding="utf-8")

@@ -23,6 +23,7 @@ from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.base import Base
 from duplex_vocab.vocab.method import METHODS
 from duplex_vocab.vocab.token_settings import EXCLUSIONS_FILE
+from duplex_vocab.vocab.unigram import warn_of_differences
 from duplex_vocab.vocab.vocabulary import load_facts
 
 
@@ -47,7 +48,7 @@ class Build:
         yield "align"
         prepared = self.prepare()
         yield "prepare"
-        made["base"] = run(self.base.merge(config.tokens, speech_only=config.method == "recipe"))
+        made["base"] = run(self.base.merge(config.tokens))
         yield "base"
         codes = sorted([*prepared, *self.skipped()])
         made["characters"] = run(self.base.add_characters(made["base"], codes, config.tokens.reserve))
@@ -61,6 +62,8 @@ class Build:
         self._warn_if_short(load_facts(made["prune"])["size"])
         yield "prune"
         made["export"] = run(self.base.export(made["prune"]))
+        if self.base.frozen and self.base.block:
+            warn_of_differences(self.base.frozen, made["export"], self.tally)
         yield "export"
         self.pages = report_folder(self.record(), self.runner)
         yield "report"
@@ -70,7 +73,7 @@ class Build:
         sources = config.sources(self.name)
         if not offline and any(source.role == "speech" for source in sources):
             check_machine(config.align)
-        self.base = Base.fetch(config.base, self.tally, offline)
+        self.base = Base.fetch(config.base, config.method == "recipe", self.tally, offline)
         self.corpora = fetch_corpora(sources, config.always_use_written, self.tally, offline)
 
     def align(self) -> None:

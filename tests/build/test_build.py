@@ -33,6 +33,7 @@ def test_the_quickstart():
     if not out.is_dir():
         pytest.skip("needs the quickstart's output: run `make build-vocab`")
     tokenizer, summary = check_export(out, 32_000)
+    assert summary["size"] == 65_536
     assert tokenizer.tokenize("Hello there!") == ["▁Hello", "▁there", "!"]
     measured = {code for code, each in summary["languages"].items() if each["timing"] == "measured"}
     assert measured == {"en", "fr", "is"}
@@ -43,11 +44,11 @@ def test_the_quickstart():
 def test_the_summary_is_what_measure_gives_on_eval(toy_build, tmp_path):
     _, out, summary = toy_build
     korean = summary["languages"]["ko"]
-    for split, rate in ((Split.SELECT, korean["select"]["rate"]), (Split.EVAL, korean["cut_rate"])):
+    for split, rate in ((Split.SELECT, korean["select"]["rate"]), (Split.EVAL, korean["raw_cut_rate"])):
         measured = measure_timings(
             write_timings(tmp_path / "t.jsonl", streams_in(split, toy_streams("ko"))), out
         )
-        assert measured["cut_rate"] == rate
+        assert measured["raw_cut_rate"] == rate
     for key in ("words", "cut", "floor", "raw_words", "raw_cut", "raw_cut_rate", "byte_fragment_rate"):
         assert korean[key] == measured[key]
     assert list(korean["stages"]) == ["base", "characters", "grow", "score", "prune", "export"]
@@ -104,7 +105,9 @@ def test_a_budget_is_spread_by_weight(tmp_path, method):
     def spent(keys):
         config = write_project(tmp_path, f'method = "{method}"\nbudget = 60\n{keys}')
         summary = build_vocabulary(config, tmp_path / "out")
-        assert 50 <= summary["tiers"]["words"] + summary["tiers"]["subwords"] <= 60
+        # In the search the donor's tokens are paid for too.
+        paid = ("word", "subword", "donor") if method == "search" else ("word", "subword")
+        assert 50 <= sum(row["origin"] in paid for row in table_of(tmp_path / "out")) <= 60
         return sum(summary["languages"]["ko"]["tiers"][tier] for tier in ("words", "subwords"))
 
     assert spent("budget_weights = { ko = 1 }") < spent("budget_weights = { ko = 100 }")

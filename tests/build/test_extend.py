@@ -121,8 +121,8 @@ def test_our_own_export_extends_and_changes_are_counted(toy_build, tmp_path, cap
     old = vocabulary_of(toy_build[1])
     assert (status, vocabulary_of(tmp_path / "out")[: len(old)]) == (0, old)
     summary = json.loads((tmp_path / "out/report/summary.json").read_bytes())
-    assert (list(summary["blocks"])[-2:], "el.txt" in out) == (["mixed", "pnt"], True)
-    assert summary["changed"]["el.txt"]["changed_share"] > 0
+    assert (list(summary["blocks"])[-2:], "check text 1" in out) == (["mixed", "pnt"], True)
+    assert summary["changed"]["check text 1"]["changed_share"] > 0
 
 
 def test_a_hub_tokenizer_with_its_own_normalizer(korean, tmp_path):

@@ -172,7 +172,7 @@ def test_it_runs_from_a_read_only_install_with_a_read_only_home(project, tmp_pat
 
 def test_a_change_to_any_module_renames_every_stage(tmp_path):
     package = shutil.copytree(Path(duplex_vocab.__file__).parent, tmp_path / "duplex_vocab")
-    code = "from duplex_vocab.stages.runner import *; print(Job('export', [], print).folder(Store()))"
+    code = "from duplex_vocab.core.executor import *; print(Job('export', [], print).folder(Store()))"
 
     def name():
         return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)

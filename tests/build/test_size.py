@@ -11,7 +11,6 @@ from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
 from duplex_vocab.config import load_config
 from duplex_vocab.measure.splits import SplitSettings, split_names
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.moshi.script_head import script_head
 from support.exported import check_export, table_of, vocabulary_of
 from support.helium import write_helium
 from support.toy import files_of, run, toy_lines, toy_streams, write_project, write_timings
@@ -44,7 +43,7 @@ def sized(tmp_path_factory, smallest):
     return folder / "out", build(folder, f"size = {smallest + 200}")
 
 
-def test_the_size_is_exact_and_every_competing_row_is_used(sized, smallest):
+def test_the_size_is_exact_and_every_word_and_subword_is_used(sized, smallest):
     out, summary = sized
     check_export(out, 1000)
     assert summary["size"] == summary["size_asked"] == smallest + 200
@@ -53,7 +52,7 @@ def test_the_size_is_exact_and_every_competing_row_is_used(sized, smallest):
         for origin in COMPETING
     }
     assert min(counts["word"] + counts["subword"]) >= 2
-    assert min(counts["donor"]) >= 1
+    assert counts["donor"]
     assert not {"▁мир", "zyzzyva", "😀😀", "▁猫", "getName"} & set(pieces_of(out))
 
 
@@ -71,12 +70,16 @@ def test_a_size_that_nothing_would_fill_says_why(tmp_path):
 
 def test_the_curve_foretells_a_build_of_another_size(sized, smallest, tmp_path):
     curve = sized[1]["size_curve"]
-    assert curve["sizes"][0] == smallest < sized[1]["size"] < curve["sizes"][-1]
+    assert smallest < curve["sizes"][0] < sized[1]["size"] < curve["sizes"][-1]
     assert all(later <= earlier for earlier, later in pairwise(curve["languages"]["ko"]))
     other = build(tmp_path, f"size = {curve['sizes'][2]}")["languages"]
     assert {code: rates[2] for code, rates in curve["languages"].items()} == pytest.approx(
         {code: each["select"]["stages"]["grow"] for code, each in other.items()}
     )
+
+
+def test_a_curve_over_a_few_tokens_is_left_out(tmp_path):
+    assert build(tmp_path, "min_count = 150")["size_curve"] is None
 
 
 def test_scores_and_pruning_do_not_undo_growth(sized):
@@ -171,7 +174,7 @@ def test_a_build_from_an_earlier_one_keeps_its_ids_scores_and_origins(sized, tmp
     assert after["blocks"]["hangul-2"][0] >= after["base"]["earlier_tokens"] == before["size"]
     assert after["languages"]["ko"]["cut_rate"] < before["languages"]["ko"]["cut_rate"]
     assert after["size"] == before["size"] + 80 or not has_size
-    assert script_head(tmp_path / "out/tokenizer", ["hangul"]).blocks[-1] == "hangul-2"
+    assert write_head(tmp_path / "out/tokenizer", ["hangul"], tmp_path / "head").blocks[-1] == "hangul-2"
     old, new = (AutoTokenizer.from_pretrained(each / "tokenizer") for each in (out, tmp_path / "out"))
     assert [old.encode(line) for line in toy_lines("el", 20)] == [
         new.encode(line) for line in toy_lines("el", 20)

@@ -10,8 +10,9 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.vocab.tokenizer_files import ModelProto, write_tokenizer
-from duplex_vocab.vocab.unigram import load_unigram, write_extended
+from duplex_vocab.vocab.unigram import load_unigram, warn_of_differences, write_extended
 from duplex_vocab.vocab.vocabulary import BYTE_TOKENS, CONTROL_TOKENS, SPECIAL_TOKENS, Token
 from support.helium import generated_sentences, helium_bytes, write_helium
 
@@ -150,6 +151,7 @@ def test_a_pre_tokenizer_limits_tokens_and_is_warned_of(tmp_path, caplog):
     base = load_unigram(small_json(tmp_path / "tokenizer.json", pre_tokenizer=steps))
     assert base.can_be_token("▁dont") and not base.can_be_token("▁don't")
     write_extended(base, GREEK, "el", tmp_path / "out", {})
+    warn_of_differences(base, tmp_path / "out", Tally())
     assert "tokenizer.model and tokenizer.json disagree" in caplog.text
 
 
@@ -166,6 +168,7 @@ def test_models_from_the_hub(name, last, tmp_path, caplog):
     old = Tokenizer.from_file(str(base.path))
     assert base.tokens[-1].piece == last
     write_extended(base, GREEK, "el", tmp_path, {})
+    warn_of_differences(base, tmp_path, Tally())
     new, spiece = (
         AutoTokenizer.from_pretrained(tmp_path),
         SentencePieceProcessor(str(tmp_path / "tokenizer.model")),
@@ -211,7 +214,7 @@ def test_a_newer_format_and_an_edited_table_are_refused(exported, tmp_path):
 def test_extending_needs_neither_torch_nor_transformers(tmp_path):
     script = (
         "import sys; sys.modules.update(torch=None, transformers=None);"
-        "from duplex_vocab.tokenizer.unigram_base import *;"
+        "from duplex_vocab.vocab.unigram import *;"
         "write_extended(load_unigram(sys.argv[1]), [], 'el', sys.argv[2], {})"
     )
     subprocess.run([sys.executable, "-c", script, write_helium(tmp_path), tmp_path / "out"], check=True)

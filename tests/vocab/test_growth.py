@@ -1,9 +1,12 @@
 import string
+from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
+from duplex_vocab.config import Config
 from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.language_data import LanguageData
@@ -12,20 +15,21 @@ from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.characters import character_tokens
-from duplex_vocab.vocab.costs import expected_cuts, pose_problem
-from duplex_vocab.vocab.growth import Goal, pieces_of, rank_words
+from duplex_vocab.vocab.costs import TOKEN_COST, DonorWords, pose_problem
+from duplex_vocab.vocab.growth import Goal, pieces_of
 from duplex_vocab.vocab.lattice import Trial, Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
 from duplex_vocab.vocab.pruning import PruneSettings, prune
-from duplex_vocab.vocab.recipe import rank_subwords
 from duplex_vocab.vocab.scores import live_scores, live_trie, log_probabilities, score_tokens, training_text
 from duplex_vocab.vocab.search import Demand, Limit, SearchSettings, rank, with_headroom
 from duplex_vocab.vocab.vocabulary import Token
-from support.toy import toy_streams
+from duplex_vocab.vocab.word_forms import expected_forms
+from support.toy import lexicon, toy_streams
 
 
-def prepared_of(code, streams=(), counts=()):
+def prepared_of(code, streams=(), counts=(), sentences=()):
     lines = [TextLine(word, count, is_word_count=True) for word, count in dict(counts).items()]
+    lines += map(TextLine, sentences)
     return prepare(
         resolve_language(code),
         LanguageData(streams, lines),
@@ -49,23 +53,6 @@ def grow(code="el", **keys):
     settings = GrowthSettings(recipe={"word_batch": 20, "subword_batch": 20}, **keys)
     evidence = settings.evidence(toy(code))
     return grow_language(evidence, characters(code), settings), evidence
-
-
-def test_words_go_by_frames_saved():
-    counts = {"ab": 3000, "abcdef": 1000, "a": 9000, "abc!": 1000, "x42": 9000}
-    evidence = GrowthSettings().evidence(prepared_of("en", counts=counts))
-    assert rank_words(evidence, characters("en")) == ["▁abcdef", "▁ab", "▁abc"]
-
-
-def test_subwords_come_from_a_tiny_corpus_and_may_cross_scripts():
-    counts = {"don't": 900, "oʻzbek": 900, "می\u200cروم": 900, "ㅋㅋ": 900}
-    evidence = GrowthSettings().evidence(prepared_of("en", counts=counts))
-    assert {f"▁{word}" for word in counts} <= set(rank_subwords(evidence, characters("en"), 16000))
-
-
-def test_subwords_of_words_that_share_nothing():
-    evidence = GrowthSettings().evidence(prepared_of("en", counts={"ab": 1, "cd": 1, "a": 900}))
-    assert rank_subwords(evidence, characters("en"), 16000) == []
 
 
 def test_the_recipe_keeps_the_order_that_needs_fewer_tokens():
@@ -99,7 +86,7 @@ def search_both(limit, targets=(0.01, 0.01)):
     for code, target in zip(("el", "ko"), targets, strict=True):
         evidence = GrowthSettings().evidence(toy(code))
         demands[code] = Demand(
-            pose_problem(evidence, known, 1), evidence.allows, Goal(evidence.select, target)
+            pose_problem(evidence, known, 1, DonorWords(())), evidence.allows, Goal(evidence.select, target)
         )
     ranking = rank(demands, known, (), limit, SearchSettings(), 2)
     taken = pieces_of(ranking.additions[: ranking.rows])
@@ -248,10 +235,83 @@ def test_costs_follow_a_words_own_tempo_and_discount_a_burst():
 
     prepared = prepared_of("ko", map(stream, range(10)))
     prepared.table.split[:] = 0
-    evidence = GrowthSettings().evidence(prepared)
-    shares, chances = (dict(zip(evidence.forms, each, strict=True)) for each in expected_cuts(evidence, 1))
+    shares, chances = shares_and_chances(prepared)
     assert (chances["▁빠른"][2], chances["▁느린"][2]) == (
         pytest.approx(0.5, abs=0.02),
         pytest.approx(0, abs=0.01),
     )
     assert shares["▁이름"] < shares["▁흔한"] / 50
+
+
+def shares_and_chances(prepared, donor=()):
+    evidence = GrowthSettings().evidence(prepared)
+    problem = pose_problem(evidence, characters(prepared.language.code), 1, DonorWords(donor))
+    chances = problem.costs[problem.kinds] - TOKEN_COST * np.arange(problem.costs.shape[1])
+    return (dict(zip(problem.words, each, strict=True)) for each in (problem.weights, chances))
+
+
+def test_a_listed_word_is_expected_with_a_capital_and_with_marks():
+    shares, chances = shares_and_chances(prepared_of("pt", counts={"não": 10**6, "'s": 10**6}))
+    assert shares["▁não"] == pytest.approx(0.9 * 0.84, abs=0.001)
+    assert shares["▁Não,"] == pytest.approx(0.1 * 0.1, abs=0.001)
+    assert sum(shares.values()) == pytest.approx(1)
+    # A mark needs a frame, but often has a pause to stand in.
+    assert chances["▁não"][1] < chances["▁não,"][2] < chances["▁não"][2]
+
+
+def test_sentences_teach_which_listed_words_have_capitals_and_marks():
+    sentences = Counter({"Haus": 50, "ja,": 50, "der": 50} | {f"Ding{number}": 1 for number in range(5000)})
+    forms = expected_forms(Counter(dict.fromkeys(["haus", "ja", "der", "baum"], 10**6)), sentences)
+    assert forms["Haus"] > 50 * forms["haus"] and forms["der"] > 20 * forms["Der"]
+    assert forms["ja,"] > 100 * forms["der,"]
+    assert forms["Baum"] > 3 * forms["baum"]
+    assert sum(forms.values()) == 4 * 10**6
+
+
+def test_counts_of_real_forms_and_the_recipes_words_stay_as_they_are():
+    counted = Counter({"Yes,": 10**5, "so": 10**6})
+    assert expected_forms(counted, Counter()) == counted
+    assert GrowthSettings(method="recipe").evidence(prepared_of("pt", counts={"não": 10**6})).forms == [
+        "▁não"
+    ]
+
+
+def test_a_common_word_is_expected_to_be_hurried():
+    _, chances = shares_and_chances(prepared_of("pt", counts={"coisa": 10**7, "couve": 500}))
+    assert chances["▁coisa"][2] > 2 * chances["▁couve"][2] > 0
+
+
+def test_a_large_list_does_not_drown_the_sentences():
+    sentences = [f"c'est vrai {number}" for number in range(9000)]
+    shares, _ = shares_and_chances(prepared_of("fr", counts={"est": 10**9}, sentences=sentences))
+    assert shares["▁c'est"] > 0.03
+
+
+def test_a_donors_word_that_training_lacks_wins_a_row_if_it_is_spelled_like_the_language():
+    prepared = prepared_of("pt", counts={"coita": 1000, "boisa": 1000})
+    settings, donor = GrowthSettings(budget=50), ["▁xyzzy", "▁coisa", "▁мир"]
+    additions = grow_language(settings.evidence(prepared), characters("pt"), settings, donor).additions
+    assert [piece for piece, origin in additions if origin == "donor"] == ["▁coisa"]
+
+
+def test_only_a_donors_token_may_span_words_of_running_text():
+    spanning = "".join(lexicon("ja")[:2])
+    assert not any(spanning in word for word in lexicon("ja"))
+    settings = GrowthSettings(budget=200)
+    growth = grow_language(settings.evidence(toy("ja")), characters("ja"), settings, [spanning])
+    assert (spanning, "donor") in growth.additions
+
+
+def test_languages_weigh_by_their_speakers_within_bounds_unless_the_config_says():
+    def weight(code, **keys):
+        return GrowthSettings(**keys).weight(replace(toy("el"), language=resolve_language(code)))
+
+    assert weight("pt") > weight("it") > weight("nl") > weight("is") == weight("qaa-Latn") > 0
+    assert weight("en") == weight("zh-Hans")
+    assert weight("ko") > weight("ko", targets={"main_languages": []})
+    assert weight("is", budget_weights={"is": 5}) == weight("en", budget_weights={"en": 5}) == 5
+
+
+def test_the_search_lowers_the_raw_rate_and_the_recipe_the_cut_rate():
+    assert (Config().objective, Config().changed(method="recipe").objective) == ("raw", "cut")
+    assert Config(objective="raw").changed(method="recipe").objective == "raw"

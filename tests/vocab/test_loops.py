@@ -61,6 +61,15 @@ def test_occurrences(words, pieces):
     assert occurrences(Texts.of(words), np.ones(len(words)), Trie(pieces)).tolist() == plain
 
 
+@given(WORDS, st.integers(1, 3))
+def test_ngrams_stay_within_their_strings(words, length):
+    plain = [word[at : at + length] for word in words for at in range(len(word))]
+    numbers = Texts.of(words).ngrams(length).tolist()
+    assert [number == NONE for number in numbers] == [len(each) < length for each in plain]
+    whole = {(each, number) for each, number in zip(plain, numbers, strict=True) if number != NONE}
+    assert len(whole) == len(dict(whole)) == len({number for _, number in whole})
+
+
 def test_a_trie_grows_and_its_copy_stays_apart():
     trie = Trie(["a"])
     twin = trie.copy()
@@ -177,7 +186,7 @@ def by_tokens(*words):
 
 
 def test_a_donors_string_wins_a_tie(monkeypatch):
-    monkeypatch.setattr("duplex_vocab.vocab.picker.DONOR_USES", 0)
+    monkeypatch.setattr("duplex_vocab.vocab.picker.DISCOUNT", 0.0)
     for donor in ("ab", "cd"):
         picker = Picker(by_tokens("ab", "cd"), Trie("abcd"), 4, 1, [donor])
         assert picker.spans.spelling(picker.best(), ["ab", "cd"]) == donor

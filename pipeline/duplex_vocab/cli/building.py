@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from duplex_vocab.cli.options import (
+    TOKENIZER,
     add_data_arguments,
-    add_encoding_argument,
-    add_frame_argument,
-    add_loss_limit_argument,
+    add_options,
+    add_rule_options,
     language_files,
     print_result,
 )
@@ -26,39 +26,29 @@ _MOST_DEFAULT_WORKERS = 8
 _ROLES = {"timings": "word timings", "speech": "audio with transcripts", "text": "spoken text or word counts"}
 
 
-def add_extend_options(parser: argparse.ArgumentParser, objective: str = "cut") -> None:
+def add_extend_options(parser: argparse.ArgumentParser, **defaults: Any) -> None:
+    from duplex_vocab.config import Config
+
     group = parser.add_argument_group("vocabulary")
-    group.add_argument(
-        "--method", choices=("recipe", "search"), help="how to choose tokens (default: search)"
-    )
-    group.add_argument(
-        "--size", type=int, metavar="N", help="make the whole vocabulary N tokens, going on past the target"
-    )
-    group.add_argument(
-        "--budget", type=int, metavar="N", help="add at most N words and subwords, going on past the target"
-    )
-    group.add_argument(
-        "--objective", choices=("cut", "raw"), help=f"the rate to lower (default: {objective})"
-    )
-    group.add_argument(
-        "--min-count", type=int, metavar="N", help="how often training must use a token that the search adds"
+    add_options(
+        group, Config, "--method", "--size N", "--budget N", "--objective", "--min-count N", **defaults
     )
     group.add_argument(
         "--exclude",
         action="append",
         default=[],
         metavar="X",
-        help="a regular expression, or a file of words, that must not become a token",
+        help="A regular expression, or a file of words, that must not become a token. May be repeated.",
     )
-    group.add_argument("--config", metavar="CONFIG", help="take every other setting from this config")
+    group.add_argument("--config", metavar="CONFIG", help="Take every other setting from this config.")
     group.add_argument(
         "--check-text",
         action="append",
         default=[],
         metavar="FILE",
-        help="text in the base's other languages, to see how much of it tokenizes differently",
+        help="Text in the base's other languages, to see how much of it tokenizes differently.",
     )
-    add_loss_limit_argument(parser)
+    add_rule_options(parser, "loss_limit")
 
 
 def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
@@ -83,31 +73,31 @@ def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
 
 def build_arguments(parser: argparse.ArgumentParser) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or quickstart, open or polyplex")
-    parser.add_argument("--languages", metavar="L,L...", help="build only these languages")
+    parser.add_argument("config", metavar="CONFIG", help="A TOML file, or quickstart, open or polyplex.")
+    parser.add_argument("--languages", metavar="L,L...", help="Build only these languages.")
     parser.add_argument(
-        "--method", choices=("recipe", "search"), help="how to choose tokens (default: the config's)"
+        "--method", choices=("recipe", "search"), help="How to choose tokens (default: the config's)."
     )
     parser.add_argument(
         "--out",
         type=Path,
         metavar="DIR",
-        help="where to write (default: build/<config name>, or <config name>-recipe)",
+        help="Where to write (default: build/<config name>, or <config name>-recipe).",
     )
     parser.add_argument(
         "--until",
         choices=STAGES,
         default="report",
         metavar="STAGE",
-        help=f"stop after one of: {', '.join(STAGES)}",
+        help=f"Stop after one of: {', '.join(STAGES)}.",
     )
-    parser.add_argument("--dry-run", action="store_true", help="list what would be fetched and computed")
+    parser.add_argument("--dry-run", action="store_true", help="List what would be fetched and computed.")
     parser.add_argument(
         "--workers",
         type=int,
         default=min(cores, _MOST_DEFAULT_WORKERS),
         metavar="N",
-        help=f"processes to use (default: one a core, up to {_MOST_DEFAULT_WORKERS})",
+        help=f"Processes to use (default: one a core, up to {_MOST_DEFAULT_WORKERS}).",
     )
 
 
@@ -138,18 +128,11 @@ def run_build(arguments: argparse.Namespace) -> None:
 
 
 def extend_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tokenizer",
-        required=True,
-        metavar="T",
-        help="a hub name, a folder, a tokenizer.json or a .model file",
-    )
+    parser.add_argument("--tokenizer", required=True, metavar="T", help=TOKENIZER)
     add_data_arguments(parser)
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="gets tokenizer/ and report/")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="Gets tokenizer/ and report/.")
     add_extend_options(parser)
-    add_frame_argument(parser)
-    add_encoding_argument(parser)
-    parser.set_defaults(frame_ms=None, encoding=None)  # so that they do not override --config
+    add_rule_options(parser, "frame_ms", "encoding")
 
 
 def run_extend(arguments: argparse.Namespace) -> None:
@@ -167,10 +150,10 @@ def run_extend(arguments: argparse.Namespace) -> None:
 
 def report_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "build", type=Path, metavar="DIR", help="what `build` or `extend` wrote, or its summary.json"
+        "build", type=Path, metavar="DIR", help="What `build` or `extend` wrote, or its summary.json."
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="where to write (default: beside the figures)"
+        "--out", type=Path, metavar="DIR", help="Where to write (default: beside the figures)."
     )
 
 
@@ -205,15 +188,15 @@ def init_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="vocab.toml",
         metavar="CONFIG",
-        help="the file to write (default: vocab.toml)",
+        help="The file to write (default: vocab.toml).",
     )
     shared: dict[str, Any] = {"action": _InOrder, "dest": "given", "default": []}
     parser.add_argument(
-        "--language", metavar="L", help="a BCP 47 code, for the files after it; may be repeated", **shared
+        "--language", metavar="L", help="A BCP 47 code, for the files after it; may be repeated.", **shared
     )
     for role, content in _ROLES.items():
         parser.add_argument(
-            f"--{role}", nargs="+", metavar="FILE", help=f"files or folders of {content}", **shared
+            f"--{role}", nargs="+", metavar="FILE", help=f"Files or folders of {content}.", **shared
         )
 
 

@@ -73,9 +73,11 @@ class Base:
     frozen: UnigramBase | None = None
     # In an extension, the name of the one block of new tokens. A build has a block for each script.
     block: str | None = None
+    # The recipe merges no string with white space or a control code, and has digraphs among its characters.
+    for_recipe: bool = False
 
     @classmethod
-    def fetch(cls, settings: BaseSettings, tally: Tally, offline: bool) -> Self:
+    def fetch(cls, settings: BaseSettings, for_recipe: bool, tally: Tally, offline: bool) -> Self:
         model = frozen = None
         if settings.earlier:
             frozen = load_unigram(settings.earlier)
@@ -91,7 +93,8 @@ class Base:
                     raise InputError(error.problem, mend, error.path) from None
                 log.info(error.problem)
                 tally.warn("The base model could not be had, so a stand-in takes its place.")
-        return cls(model, fetch_tokenizer(settings.donors, offline) if settings.donors else None, frozen)
+        donor = fetch_tokenizer(settings.donors, offline) if settings.donors else None
+        return cls(model, donor, frozen, for_recipe=for_recipe)
 
     @property
     def path(self) -> Path | None:
@@ -104,15 +107,14 @@ class Base:
     def stand_in(self) -> bool:
         return self.frozen.stand_in if self.frozen else self.model is None
 
-    def merge(self, settings: TokenSettings, speech_only: bool) -> Job:
-        """`speech_only` leaves out the donor's strings that hold white space or control codes."""
+    def merge(self, settings: TokenSettings) -> Job:
         causes: list[Any] = [each and each.files[0].sha256 for each in (self.model, self.donor)]
         if frozen := self.frozen:
             causes += [file_sha256(frozen.path), frozen.stand_in, self.block]
-        causes += [settings.exclude, settings.reserve, speech_only]
-        return Job("base", causes, partial(self._merge, settings, speech_only))
+        causes += [settings.exclude, settings.reserve, self.for_recipe]
+        return Job("base", causes, partial(self._merge, settings))
 
-    def _merge(self, settings: TokenSettings, speech_only: bool, folder: Path) -> None:
+    def _merge(self, settings: TokenSettings, folder: Path) -> None:
         if self.frozen and self.block:
             tokens = _as_frozen(self.frozen.tokens)
             sha256 = file_sha256(self.frozen.path)
@@ -128,7 +130,7 @@ class Base:
             facts["earlier_tokens"] = len(model)
         else:
             model = read_base_model(self.path) if self.path else stand_in_model(donor)
-        if speech_only:
+        if self.for_recipe:
             spoken = list(filter(is_spoken, donor))
             donor, left_out["not_speech"] = spoken, len(donor) - len(spoken)
         tokens = merge(model, donor)
@@ -145,7 +147,7 @@ class Base:
         )
 
     def standard_characters(self, code: str, known: Container[str]) -> list[str]:
-        pieces = character_tokens(resolve_language(code), known)
+        pieces = character_tokens(resolve_language(code), known, digraphs=self.for_recipe and not self.frozen)
         if frozen := self.frozen:
             return [
                 piece for piece in pieces if piece not in _DIGITS_AFTER_A_SPACE and frozen.can_be_token(piece)

@@ -21,6 +21,7 @@ from duplex_vocab.text.scripts import is_unspaced_character, letter_pattern
 from duplex_vocab.vocab.lattice import Meter, Segmentation, Texts, Trie, marked
 from duplex_vocab.vocab.screening import Screen
 from duplex_vocab.vocab.vocabulary import TokenOrigin, missing_characters
+from duplex_vocab.vocab.word_forms import as_transcribed
 
 # Longer entries are addresses or text that lost its spaces, not words.
 LONGEST_WORD = 64
@@ -65,6 +66,7 @@ class Evidence:
     encoding: Encoding
     targets: TargetSettings
     screen: Screen = field(default_factory=Screen)
+    frame_ms: int = 80
     # On a frozen base: whether its normalizer and pre-tokenizer leave a string whole.
     fits_base: Callable[[str], bool] | None = None
 
@@ -78,7 +80,9 @@ class Evidence:
 
     @cached_property
     def training(self) -> WordTable:
-        return self.screen.words(self.prepared.training_words())
+        """The recipe takes the words as they are, and the search as a transcript would have them."""
+        table = self.screen.words(self.prepared.training_words())
+        return as_transcribed(table, self.prepared, self.runs_together) if self.screen.by_default else table
 
     @cached_property
     def allows(self) -> Callable[[str], bool]:

@@ -30,6 +30,18 @@ class Texts(NamedTuple):
         codes = np.frombuffer(bytearray("".join(strings).encode("utf-32-le", "surrogatepass")), np.int32)
         return cls(codes, np.concatenate([[0], np.cumsum(np.fromiter(map(len, strings), np.int64))]))
 
+    def sums(self, values: Array) -> Array:
+        """Each string's sum of a value that every position has."""
+        return np.diff(np.concatenate([[0], np.cumsum(values)])[self.offsets])
+
+    def ngrams(self, length: int) -> Array:
+        """The up to three code points from each position on, as one number; NONE past a string's end."""
+        numbers = np.zeros(len(self.codes), np.int64)
+        for shift in range(length):
+            numbers = (numbers << 21) | np.roll(self.codes, -shift)
+        ends = np.repeat(self.offsets[1:], np.diff(self.offsets))
+        return np.where(np.arange(len(numbers)) + length <= ends, numbers, NONE)
+
 
 @njit(cache=True, inline="always")
 def find_slot(edges: Array, node: int, code: int) -> tuple[int, int]:
@@ -205,7 +217,7 @@ class Segmentation:
 
     def lengths(self) -> Array:
         """Each text's number of tokens."""
-        return np.diff(np.concatenate([[0], np.cumsum(self.starts)])[self.texts.offsets])
+        return self.texts.sums(self.starts)
 
     def uses(self, counts: Array, size: int) -> Array:
         """How often each of `size` tokens is taken, given how often each text occurs."""

@@ -1,6 +1,7 @@
 """The stages `grow`, `score` and `prune`, by the search or by the recipe, and their settings."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from duplex_vocab.text.languages import LanguageCode
 from duplex_vocab.vocab import search
 from duplex_vocab.vocab.base import Base
 from duplex_vocab.vocab.characters import rare_characters
-from duplex_vocab.vocab.costs import pose_problem
+from duplex_vocab.vocab.costs import DonorWords, pose_problem
 from duplex_vocab.vocab.growth import (
     BudgetGoal,
     Evidence,
@@ -46,24 +47,31 @@ from duplex_vocab.vocab.search import Demand, Limit, Ranking, SearchSettings
 from duplex_vocab.vocab.token_settings import TokenSettings
 from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
+# A language of this many speakers weighs 1. The least weight keeps small languages from starving.
+_TYPICAL_SPEAKERS, _SPEAKER_EXPONENT, _LEAST_WEIGHT, _MOST_WEIGHT = 30e6, 0.7, 0.3, 12
+
 
 class GrowthSettings(Framing):
     method: Literal["recipe", "search"] = "search"
     """`recipe` is PolyPlex's; `search` chooses each token by the cuts that it prevents."""
-    objective: Objective = "cut"
-    """The rate to lower: `cut` is PolyPlex's filtered one, `raw` all that a trainer loses."""
+    objective: Objective = Field(
+        default_factory=lambda keys: "cut" if keys.get("method") == "recipe" else "raw"
+    )
+    """The rate to lower: `raw` is all that a trainer loses, and `cut` PolyPlex's filtered one.
+    Unset, it is `raw` for the search and `cut` for the recipe."""
     min_count: int = Field(2, ge=1)
     """How often training must use a word or subword that the search adds."""
     character_min_count: int = Field(3, ge=1)
     """A character outside the standard set becomes a token once it is seen this often."""
     budget: int | None = Field(None, ge=0)
-    """Add at most this many tokens beyond tier 1, and go on past the targets until they are spent."""
+    """Add at most this many tokens beyond the standard characters, going on past the targets."""
     size: int | None = Field(None, ge=1)
     """The whole vocabulary's number of tokens. Beyond the base and the standard characters, all compete."""
     budget_goal: BudgetGoal = "mean"
     """What `budget` or `size` lowers: the `mean` of the languages' rates, or the `worst` of them."""
     budget_weights: dict[LanguageCode, NonNegativeFloat] = Field(default_factory=dict)
-    """What a language's rate counts for under `budget` or `size`, where not 1."""
+    """What a language's rate counts for under `budget` or `size`. Unset, it is 1 for the recipe, and for the
+    search it follows from the language's speakers: 1 for 30 million."""
     tokens: TokenSettings = TokenSettings()
     targets: TargetSettings = TargetSettings()
     recipe: RecipeSettings = RecipeSettings()
@@ -83,7 +91,9 @@ class GrowthSettings(Framing):
     def evidence(self, prepared: Prepared, base: Base | None = None) -> Evidence:
         screen = Screen(self.tokens, by_default=self.method == "search")
         fits_base = base.frozen.can_be_token if base and base.frozen else None
-        return Evidence(prepared, self.objective, self.encoding, self.targets, screen, fits_base)
+        return Evidence(
+            prepared, self.objective, self.encoding, self.targets, screen, self.frame_ms, fits_base
+        )
 
     def limit(self, required: int) -> Limit | None:
         """The rule for stopping, given how many rows do not compete."""
@@ -98,11 +108,14 @@ class GrowthSettings(Framing):
         return Limit("size", self.size - required, self.budget_goal, spare_rows=self.size)
 
     def weight(self, prepared: Prepared) -> float:
-        """What a language's cut rate counts for under a budget or size."""
-        code = prepared.language.code
-        trust = 1 if prepared.timing == "measured" else self.search.estimate_weight
-        importance = self.search.main_weight if code in self.targets.main_languages else 1
-        return trust * self.budget_weights.get(code, importance)
+        """What a language's rate counts for under a budget or size."""
+        language, search = prepared.language, self.search
+        by_speakers = (language.speakers / _TYPICAL_SPEAKERS) ** _SPEAKER_EXPONENT
+        if language.code in self.targets.main_languages:
+            by_speakers *= search.main_weight
+        usual = min(max(by_speakers, _LEAST_WEIGHT), _MOST_WEIGHT)
+        trust = 1 if prepared.timing == "measured" else search.estimate_weight
+        return trust * self.budget_weights.get(language.code, usual)
 
 
 def _rare_characters(evidence: Evidence, known: Trie, settings: GrowthSettings) -> list[str]:
@@ -112,22 +125,24 @@ def _rare_characters(evidence: Evidence, known: Trie, settings: GrowthSettings) 
     return list(filter(evidence.allows, rare))
 
 
-def _demand(evidence: Evidence, known: Trie, settings: GrowthSettings) -> Demand:
-    problem = pose_problem(evidence, known, settings.search.text_weight)
+def _demand(evidence: Evidence, known: Trie, settings: GrowthSettings, donor: DonorWords) -> Demand:
+    problem = pose_problem(evidence, known, settings.search.text_weight, donor)
     if settings.size is None and settings.budget is None:
         characters = _rare_characters(evidence, known, settings)
         return Demand(problem, evidence.allows, evidence.goal, characters=characters)
     return Demand(problem, evidence.allows, evidence.goal, settings.weight(evidence.prepared))
 
 
-def grow_language(evidence: Evidence, known: Trie, settings: GrowthSettings) -> Growth:
+def grow_language(
+    evidence: Evidence, known: Trie, settings: GrowthSettings, donor: Sequence[str] = ()
+) -> Growth:
     """What one language adds by itself, before any scores."""
     if settings.method == "recipe":
         characters = _rare_characters(evidence, known, settings)
         return grow_by_recipe(evidence, known, characters, settings.recipe, settings.budget)
     code, limit = evidence.language.code, settings.limit(len(known))
-    demands = {code: _demand(evidence, known, settings)}
-    ranking = search.rank(demands, known, (), limit, settings.search, settings.min_count)
+    demands = {code: _demand(evidence, known, settings, DonorWords(donor))}
+    ranking = search.rank(demands, known, donor, limit, settings.search, settings.min_count)
     growth = search.measure_sizes({code: evidence.goal}, known, len(known), ranking, limit).growths[code]
     return growth.model_copy(update={"additions": ranking.additions[: ranking.rows]})
 
@@ -196,10 +211,10 @@ class Search(Method):
         required = self.base.required(tokens, load_facts(characters)["languages"], kept)
         limit, known = settings.limit(len(required)), live_trie(required)
 
-        demands = {}
+        demands, donor_words = {}, DonorWords(donor)
         for code in self.prepared:
             evidence = self._evidence(code)
-            demands[code] = _demand(evidence, known, settings)
+            demands[code] = _demand(evidence, known, settings, donor_words)
             self._save_text(evidence, folder)
         ranking = search.rank(demands, known, donor, limit, settings.search, settings.min_count)
 
@@ -212,7 +227,7 @@ class Search(Method):
             folder,
             required + [Token(piece, origin=origin) for piece, origin in ranking.additions[: ranking.rows]],
             kept_unused=Counter(kept.values()),
-            size_curve=curves.overall if demands else None,
+            size_curve=curves.overall,
             weights={code: demand.weight for code, demand in demands.items()},
         )
 

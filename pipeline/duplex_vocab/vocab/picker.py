@@ -16,8 +16,6 @@ _FAR = 1000
 COST_UNIT = 2.0**-50
 # A candidate that shortens this many uses is trusted for half of its gain.
 DISCOUNT = 1.0
-# A donor has seen its strings in text of its own, which counts as this many uses.
-DONOR_USES = 1
 
 
 class Problem(NamedTuple):
@@ -150,11 +148,11 @@ class Picker:
     def __init__(
         self, problem: Problem, trie: Trie, longest: int, min_count: int, donor: Sequence[str] = ()
     ) -> None:
-        """The `donor` strings are candidates 1, 2 and so on, and so win ties."""
+        """The `donor` strings are candidates 1, 2 and so on, so they win ties. They need no use."""
         self.spans = find_spans(problem.words, problem.counts, trie, longest, min_count, donor, shared=True)
         size = len(self.spans.example)
         gain, support, visited = np.zeros((size, 3), np.int64).T  # side by side, as they are read together
-        support[1 : len(donor) + 1] = DONOR_USES
+        support[1 : len(donor) + 1] = min_count
         chosen = np.arange(size) == KNOWN
         self._state = _State(
             counts=problem.counts,

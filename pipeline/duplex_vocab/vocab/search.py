@@ -31,22 +31,23 @@ from duplex_vocab.vocab.vocabulary import Token, TokenOrigin
 # Where `select` steers the search, it is measured each time that the ranking has grown by this share.
 _STEP = 0.03
 _LEAST_SPARE_TOKENS = 1000
-_CURVE_POINTS, _CURVE_SPAN = 15, 256
+# The size curve runs from this share of the ranking to its end, and is kept if it spans so many tokens.
+_CURVE_POINTS, _CURVE_START, _LEAST_CURVE_TOKENS = 10, 1 / 20, 200
 
 
 class SearchSettings(Settings):
     max_length: int = Field(20, ge=2, le=64)
     """The most characters in a new token."""
     text_weight: float = Field(0.3, ge=0)
-    """Where there are real timings, how much all untimed text may weigh against them."""
+    """Where there are real timings, how much text may weigh against them and 100,000 more timed words."""
     min_gain: float = Field(2e-7, ge=0)
     """Without a budget or size, a token must be expected to lower the cut rate by this much."""
     headroom: float = Field(2, ge=0)
     """Go this many standard errors under the target on `select`, so that it also holds on new speech."""
-    estimate_weight: float = Field(0.25, gt=0)
-    """Under `size`, what a language with estimated timings counts for against one with real timings."""
+    estimate_weight: float = Field(0.5, gt=0)
+    """Under `size` or `budget`, the factor on the weight of a language with estimated timings."""
     main_weight: float = Field(4, gt=0)
-    """Under `size`, what each of `targets.main_languages` counts for, unless `budget_weights` says."""
+    """Under `size` or `budget`, the factor on the weight of each of `targets.main_languages`."""
     share: bool = True
     """Search all languages together. If false, and without a budget or size, each is searched alone."""
 
@@ -196,7 +197,7 @@ def _follow_select(
 
 class Curves(NamedTuple):
     # The summary's `size_curve`.
-    overall: dict[str, Any]
+    overall: dict[str, Any] | None
     growths: dict[str, Growth]
 
 
@@ -205,7 +206,7 @@ def measure_sizes(
 ) -> Curves:
     """The rates on `select`, each word at its fewest tokens, from the `smallest` vocabulary upward."""
     most, rows = len(ranking.additions), ranking.rows
-    steps = np.rint(most * np.geomspace(1 / _CURVE_SPAN, 1, _CURVE_POINTS)).astype(int).tolist()
+    steps = np.rint(most * np.geomspace(_CURVE_START, 1, _CURVE_POINTS)).astype(int).tolist()
     added = sorted({0, rows, *steps})
     trie = known.copy()
     trie.add(pieces_of(ranking.additions))
@@ -223,8 +224,12 @@ def measure_sizes(
         curve = list(zip(added, rates[code], strict=True))
         attempt = Attempt(name="search", tokens=rows, cut_rate=rate, stop=stop, curve=curve)
         growths[code] = Growth(additions=[], attempts=[attempt])
+    if most - added[min(1, most)] < _LEAST_CURVE_TOKENS:
+        return Curves(None, growths)
+    # The rates with no token added would dwarf those that a choice lies between.
+    rates = {code: own[1:] for code, own in rates.items()}
     overall = {
-        "sizes": [smallest + count for count in added],
+        "sizes": [smallest + count for count in added[1:]],
         "mean": list(map(fmean, zip(*rates.values(), strict=True))),
         "languages": rates,
         "floors": {code: goal.meter.counter.floor().rate for code, goal in goals.items()},
@@ -256,7 +261,7 @@ def fill(
     picks = [
         (piece, origin) for piece, origin in ranking.additions if origin != "character" or len(piece) > 1
     ]
-    least_uses = {"character": 0, "donor": 1, "word": min_count, "subword": min_count}
+    least_uses = {"character": 0, "donor": 0, "word": min_count, "subword": min_count}
 
     on = np.arange(len(trie)) < len(known) + ranking.rows
     segmentations = {
