@@ -12,10 +12,9 @@ from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
 from duplex_vocab.vocab.method import GrowthSettings
-from duplex_vocab.vocab.picker import Picker, Problem
+from duplex_vocab.vocab.picker import KNOWN, Picker, Problem, Spans
 from duplex_vocab.vocab.scores import live_trie
 from duplex_vocab.vocab.search import DISCOUNT, SearchSettings, pose_problem, spend_budget
-from duplex_vocab.vocab.spans import KNOWN, Spans
 from duplex_vocab.vocab.vocabulary import can_grow
 from kit_speech import corpus
 from tables import percent, print_table

@@ -6,21 +6,20 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from duplex_vocab.align.options import AlignSettings
+from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import shipped_path
 from duplex_vocab.core.settings import find_line, validate
 from duplex_vocab.corpora.gathering import find_file
 from duplex_vocab.corpora.manifest import Source, load_manifest
-from duplex_vocab.measure.prepared import TimingSettings
-from duplex_vocab.measure.preparing import Preparation
+from duplex_vocab.measure.prepared import Preparation, TimingSettings
 from duplex_vocab.measure.rule import Filters, Rule
 from duplex_vocab.measure.splits import SplitSettings
 from duplex_vocab.text.languages import LanguageCode
 from duplex_vocab.vocab.base import BaseSettings
 from duplex_vocab.vocab.method import GrowthSettings
-from duplex_vocab.vocab.token_settings import with_word_files
+from duplex_vocab.vocab.screening import with_word_files
 
 FORMAT_VERSION = stored.CONFIG.version
 

@@ -25,7 +25,7 @@ from duplex_vocab.text.languages import Language
 from duplex_vocab.text.words import is_word
 from duplex_vocab.vocab.base import Base
 from duplex_vocab.vocab.normalizer import warn_of_lost_characters
-from duplex_vocab.vocab.token_settings import with_word_files
+from duplex_vocab.vocab.screening import with_word_files
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 from duplex_vocab.vocab.vocabulary import load_facts, load_tokens
 
@@ -124,7 +124,7 @@ def _normalize(prepared_folder: Path, base: UnigramBase, folder: Path) -> None:
         table=respelled(prepared.table),
         text=respelled(prepared.text),
         sentences=respelled(prepared.sentences),
-        sole_holders={base.normalize(word): number for word, number in prepared.sole_holders.items()},
+        recording_of={base.normalize(word): number for word, number in prepared.recording_of.items()},
         warnings=tally.warnings,
     ).save(folder)
 

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.vocab.blocks import BLOCKS, block_of
 from duplex_vocab.vocab.characters import standard_characters
+from duplex_vocab.vocab.vocabulary import BLOCKS, block_of
 
 CONTROLS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
 

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 
 from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, occurrences
-from duplex_vocab.vocab.picker import DISCOUNT, Picker, Problem
+from duplex_vocab.vocab.picker import DISCOUNT, Picker, Problem, find_spans
 from duplex_vocab.vocab.scores import TrainingText, expected_counts
-from duplex_vocab.vocab.spans import find_spans
 
 ALPHABET = "abé한"
 WORDS = st.lists(st.text(ALPHABET, min_size=1, max_size=7), min_size=1, max_size=8, unique=True)

@@ -7,8 +7,13 @@ from hypothesis import strategies as st
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.vocab.screening import RecordingIndex, Screen, tokens_to_review
-from duplex_vocab.vocab.token_settings import TokenSettings, with_word_files
+from duplex_vocab.vocab.screening import (
+    RecordingIndex,
+    Screen,
+    TokenSettings,
+    tokens_to_review,
+    with_word_files,
+)
 from duplex_vocab.vocab.vocabulary import Token
 
 NOT_SPEECH = """@이름1 @상호명2에서 #장소# &name1& f*** ro_trunc_ %HESITATION (laughs).

@@ -54,7 +54,7 @@ def add_extend_options(parser: argparse.ArgumentParser, **defaults: Any) -> None
 def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
     """The options come first, then the keys of --config, then the command's own `defaults`."""
     from duplex_vocab.config import Config, load_config
-    from duplex_vocab.vocab.token_settings import with_word_files
+    from duplex_vocab.vocab.screening import with_word_files
 
     config = load_config(arguments.config, shipped_size=False) if arguments.config else Config()
     keys = ("method", "size", "budget", "objective", "min_count", "frame_ms", "encoding")
@@ -103,10 +103,9 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_build(arguments: argparse.Namespace) -> None:
     """Build a vocabulary and its report from a config."""
-    from duplex_vocab.build import Build, configure, default_out
+    from duplex_vocab.build import Build, configure, default_out, plan_lines
     from duplex_vocab.core.executor import Runner
     from duplex_vocab.core.store import Store
-    from duplex_vocab.plan import plan_lines
 
     if arguments.workers < 1:
         raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")

@@ -14,8 +14,8 @@ from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import write_json
 from duplex_vocab.moshi.checkpoint import HEAD, check_output, check_same_ids, open_checkpoint
 from duplex_vocab.moshi.tensors import write_tensors
-from duplex_vocab.vocab.blocks import BLOCKS, block_of
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
+from duplex_vocab.vocab.vocabulary import BLOCKS, block_of
 
 MAPS_NAME, ROWS_NAME = "head.json", "head.safetensors"
 

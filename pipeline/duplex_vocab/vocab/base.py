@@ -24,10 +24,9 @@ from duplex_vocab.corpora.gathering import Corpus, fetch_tokenizer
 from duplex_vocab.measure.encoders import decode_byte_level
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import WORD_START, nfc
-from duplex_vocab.vocab.blocks import order_by_blocks
 from duplex_vocab.vocab.characters import character_tokens, reserved_tokens, spelling_characters
 from duplex_vocab.vocab.pruning import is_cjk_word_start
-from duplex_vocab.vocab.token_settings import TokenSettings
+from duplex_vocab.vocab.screening import TokenSettings
 from duplex_vocab.vocab.tokenizer_files import write_tokenizer
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import (
@@ -38,6 +37,7 @@ from duplex_vocab.vocab.vocabulary import (
     Vocabulary,
     fault_of,
     load_tokens,
+    order_by_blocks,
     save_snapshot,
 )
 

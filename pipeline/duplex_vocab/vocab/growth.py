@@ -87,8 +87,10 @@ class Evidence:
     @cached_property
     def allows(self) -> Callable[[str], bool]:
         """Whether a string drawn from the training words may become a token."""
-        sole_holders, fits_base = self.prepared.sole_holders, self.fits_base
-        screened = self.screen.predicate(self.forms, self.training_forms, self.training, sole_holders)
+        fits_base = self.fits_base
+        screened = self.screen.predicate(
+            self.forms, self.training_forms, self.training, self.prepared.recording_of
+        )
         if fits_base is None:
             return screened
         # A token without a letter of this language's scripts would mostly change other languages' text.

@@ -42,9 +42,8 @@ from duplex_vocab.vocab.scores import (
     score_tokens,
     training_text,
 )
-from duplex_vocab.vocab.screening import Screen
+from duplex_vocab.vocab.screening import Screen, TokenSettings
 from duplex_vocab.vocab.search import Demand, Limit, Ranking, SearchSettings
-from duplex_vocab.vocab.token_settings import TokenSettings
 from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
 # A language of this many speakers weighs 1. The least weight keeps small languages from starving.

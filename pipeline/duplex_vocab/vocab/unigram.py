@@ -22,7 +22,6 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.text.words import WORD_START
-from duplex_vocab.vocab.blocks import free_name
 from duplex_vocab.vocab.normalizer import imitating_rules
 from duplex_vocab.vocab.tokenizer_files import (
     NFC_RULES_NAME,
@@ -48,6 +47,7 @@ from duplex_vocab.vocab.vocabulary import (
     Kind,
     Token,
     Vocabulary,
+    free_name,
 )
 
 _SQUEEZE_SPACES = [replace_step(r"\A +| +\z", "", "Regex"), replace_step(" {2,}", " ", "Regex")]

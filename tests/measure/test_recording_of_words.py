@@ -32,20 +32,20 @@ def with_a_name_each(recordings):
 def test_a_name_of_one_training_recording_has_a_sole_holder(tmp_path):
     result = prepared(with_a_name_each(10))
     trained = set(NAMES) & set(result.training_words().words)
-    assert len({result.sole_holders[name] for name in trained}) == 6
-    assert not {"박철수", *set(NAMES) - trained} & set(result.sole_holders)
+    assert len({result.recording_of[name] for name in trained}) == 6
+    assert not {"박철수", *set(NAMES) - trained} & set(result.recording_of)
     result.save(tmp_path)
-    assert Prepared.load(tmp_path).sole_holders == result.sole_holders
+    assert Prepared.load(tmp_path).recording_of == result.recording_of
 
 
 def test_text_of_unknown_origin_is_another_holder():
     result = prepared(with_a_name_each(10), [TextLine(f"{name} 왔어") for name in NAMES])
-    assert result.sole_holders and not set(NAMES) & set(result.sole_holders)
+    assert result.recording_of and not set(NAMES) & set(result.recording_of)
 
 
 @pytest.mark.parametrize("recordings", [3, 6])
 def test_a_few_recordings_are_not_many(recordings):
-    assert not prepared(with_a_name_each(recordings)).sole_holders
+    assert not prepared(with_a_name_each(recordings)).recording_of
 
 
 @pytest.mark.parametrize("timed", [False, True])
@@ -54,5 +54,5 @@ def test_documents_hold_words_as_recordings_do(timed):
         TextLine(f"{line} {NAMES[index % 10]} 박철수", document=f"d{index % 10}")
         for index, line in enumerate(toy_lines("ko", seed=3))
     ]
-    holders = prepared(toy_streams("ko") if timed else (), lines).sole_holders
+    holders = prepared(toy_streams("ko") if timed else (), lines).recording_of
     assert len(set(NAMES) & set(holders)) == (10 if timed else 6) and "박철수" not in holders

@@ -1,1 +1,0 @@
-from duplex_vocab.align.settings import AlignSettings as AlignSettings
