@@ -15,7 +15,7 @@ import regex
 from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.word_table import Array, Numbering, Status
-from duplex_vocab.text.scripts import letter_pattern
+from duplex_vocab.text.languages import letter_pattern
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.growth import LONGEST_WORD, Evidence
 from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, marked_texts

@@ -16,8 +16,13 @@ from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective, spellings_of
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.word_table import Array, Numbering, Split, WordTable
-from duplex_vocab.text.languages import Language, LanguageCode, written_scripts
-from duplex_vocab.text.scripts import is_unspaced_character, letter_pattern
+from duplex_vocab.text.languages import (
+    Language,
+    LanguageCode,
+    is_unspaced_character,
+    letter_pattern,
+    written_scripts,
+)
 from duplex_vocab.vocab.lattice import Meter, Segmentation, Texts, Trie, marked
 from duplex_vocab.vocab.screening import Screen
 from duplex_vocab.vocab.vocabulary import TokenOrigin, missing_characters

@@ -11,8 +11,7 @@ from pydantic import Field
 
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.text.languages import foreign_letter_pattern, letter_pattern, resolve_language
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.growth import Goal
 from duplex_vocab.vocab.lattice import Trie, occurrences

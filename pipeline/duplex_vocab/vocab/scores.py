@@ -11,7 +11,7 @@ from pydantic import Field
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.measure.cuts import CutCounter
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.text.scripts import is_unspaced_character
+from duplex_vocab.text.languages import is_unspaced_character
 from duplex_vocab.text.words import leading_punctuation
 from duplex_vocab.vocab.characters import with_reserved_scores
 from duplex_vocab.vocab.growth import Evidence, Goal

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from duplex_vocab.core.store import read_json, write_json
-from duplex_vocab.text.scripts import foreign_letter_pattern, letter_pattern
+from duplex_vocab.text.languages import foreign_letter_pattern, letter_pattern
 from duplex_vocab.text.words import WORD_START, nfc
 
 SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>")
