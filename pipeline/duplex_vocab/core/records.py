@@ -68,6 +68,10 @@ class Segment:
     # The index of the audio channel that holds this speaker, where the transcript says.
     channel: int | None = None
 
+    @property
+    def seconds(self) -> float | None:
+        return max(0, (self.end_s or 0) - (self.start_s or 0)) or None
+
 
 @dataclass(slots=True)
 class Recording:

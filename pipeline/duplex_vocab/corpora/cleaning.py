@@ -10,6 +10,7 @@ import regex
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Word
 from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.inputs import InputFile
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.text.languages import (
     Language,
@@ -95,10 +96,10 @@ def without_markup(text: str, reserve: Collection[str] = ()) -> tuple[str, int]:
     return text, styles + tags
 
 
-def without_asides(caption: str, tally: Tally, reserve: Collection[str] = ()) -> str:
+def without_asides(caption: str, file: InputFile) -> str:
     """Captions put sounds and speakers' names in round brackets too, or between stars."""
-    caption, asides = without(_ASIDE, caption, "", reserve)
-    tally.drop("tags", asides)
+    caption, asides = without(_ASIDE, caption, "", file.options.reserve)
+    file.tally.drop("tags", asides)
     return caption
 
 
@@ -120,9 +121,8 @@ def with_tags_joined(entries: list[Word]) -> list[Word]:
     joined, at = [], 0
     while at < len(entries):
         text, start, end = entries[at]
-        for last in (
-            range(at + 1, min(at + _WORDS_IN_A_TAG, len(entries))) if _OPENS_A_TAG.match(text) else ()
-        ):
+        reach = _WORDS_IN_A_TAG if _OPENS_A_TAG.match(text) else 0
+        for last in range(at + 1, min(at + reach, len(entries))):
             whole = " ".join(entry[0].strip() for entry in entries[at : last + 1])
             if not clean_word(whole):
                 text, end, at = whole, entries[last][2], last
@@ -255,9 +255,8 @@ class Cleaner:
 
     def _strip(self, text: str) -> str:
         text, tags = without_markup(text, self._reserve)
-        self._tally.drop("tags", tags)
-        if _ONLY_ASIDE.fullmatch(text):
-            text = without_asides(text, self._tally, self._reserve)
+        text, asides = without(_ASIDE, text, "", self._reserve) if _ONLY_ASIDE.fullmatch(text) else (text, 0)
+        self._tally.drop("tags", tags + asides)
         return _CUE_MARK.sub(" ", text)
 
     def _keeps_script(self, line: str | None) -> bool:

@@ -84,14 +84,12 @@ class Reading:
             self.corrupt / max(1, self.sound + self.corrupt),
             self.corrupt_files / max(1, self.sound_files + self.corrupt_files),
         )
-        if (first := self.first_fault) and share > (self.max_corrupt_share or 0):
-            raise TooManyFaults(
-                f"{first.problem.rstrip('.')}. In all, {share:.1%} of this corpus is corrupt, "
-                f"and {self.max_corrupt_share or 0:.1%} is allowed",
-                f"{first.mend} Or raise max_corrupt_share in the config.",
-                first.path,
-                first.line,
+        if (first := self.first_fault) and share > (allowed := self.max_corrupt_share or 0):
+            problem = (
+                f"{first.problem}. In all, {share:.1%} of this corpus is corrupt; {allowed:.1%} is allowed"
             )
+            mend = f"{first.mend} Or raise max_corrupt_share in the config."
+            raise TooManyFaults(problem, mend, first.path, first.line)
 
 
 @dataclass(eq=False)
@@ -180,9 +178,8 @@ class InputFile:
 
     @property
     def is_json(self) -> bool:
-        return bool(self.head) and (
-            self.suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(self.head[0]) is not None
-        )
+        is_named_so = self.suffix in (".json", ".jsonl", ".ndjson")
+        return bool(self.head and (is_named_so or _JSON_START.match(self.head[0])))
 
     @cached_property
     def _whole_json(self) -> list[Any]:
@@ -348,6 +345,4 @@ def pick_column(file: InputFile, row: dict[str, Any], role: ColumnRole, usual: S
     for name in chosen or usual:
         if name in by_key:
             return by_key[name]
-    raise file.fault(
-        f"Found no column for {role} among {shown(list(row))}", f"Name it (--column {role}=NAME)."
-    )
+    raise file.fault(f"Found no column for {role} in {shown(list(row))}", f"Name it (--column {role}=NAME).")

@@ -4,19 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.settings import find_line, validate
+from duplex_vocab.core.settings import Settings, find_line, validate
 from duplex_vocab.corpora.formats import check_format
 from duplex_vocab.corpora.options import Channel, ReadOptions
 from duplex_vocab.text.languages import find_language, resolve_language
@@ -31,11 +23,7 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Origin(_Table):
+class Origin(Settings):
     """The place that file paths are relative to."""
 
     github: Repository | None = None
@@ -61,7 +49,7 @@ class Origin(_Table):
         return self
 
 
-class FileEntry(_Table):
+class FileEntry(Settings):
     """A file, or a pattern with `*` whose sorted matches `skip` and `take` choose from."""
 
     path: str = Field(pattern=r"^[^\x00]+$")
@@ -92,7 +80,7 @@ def _as_entry(entry: object) -> object:
     return {"path": entry} if isinstance(entry, str) else entry
 
 
-class _Shared(_Table):
+class _Shared(Settings):
     """Keys that the corpus sets and each of its sources may override."""
 
     role: Role | None = None
@@ -182,18 +170,13 @@ def _source(manifest: _Manifest, index: int, path: Path) -> Source:
         return find_line(path, [key] if inherited else ["sources", index, key])
 
     if shared["role"] is None:
-        raise InputError(
-            "The source has no role", 'Add role = "timings", "speech" or "text".', path, line("role")
-        )
+        raise InputError("The source has no role", 'Add one, as in role = "text".', path, line("role"))
     language = None
     if table.language is not None:
-        language = (
-            find_language(table.language) or resolve_language(table.language, path, line("language"))
-        ).code
+        found = find_language(table.language) or resolve_language(table.language, path, line("language"))
+        language = found.code
     elif shared["role"] != "tokenizer":
-        raise InputError(
-            "The source has no language", 'Add one, as in language = "ko".', path, line("language")
-        )
+        raise InputError("The source has no language", 'Add language = "ko", say.', path, line("language"))
     options = manifest.options.model_dump(exclude_unset=True) | table.options.model_dump(exclude_unset=True)
     options |= {"language": language, "format": shared.pop("format") or options.get("format")}
     try:
@@ -209,16 +192,9 @@ def _source(manifest: _Manifest, index: int, path: Path) -> Source:
             problem = f"The pattern {entry.path!r} cannot be looked up at this origin"
             raise InputError(problem, "List the files one by one.", path, line("files"))
     shared["options"] = ReadOptions(**options)
+    shared |= manifest.model_dump(include={"name", "credit", "url", "instructions"})
     return Source(
-        name=manifest.name,
-        language=language,
-        origin=origin,
-        files=tuple(table.files),
-        manifest=path.absolute(),
-        credit=manifest.credit,
-        url=manifest.url,
-        instructions=manifest.instructions,
-        **shared,
+        language=language, origin=origin, files=tuple(table.files), manifest=path.absolute(), **shared
     )
 
 

@@ -59,12 +59,8 @@ def speech_files(path: Path, ignore: Path | None = None) -> list[Found]:
     elif path.is_file():
         # One recording may be named by its audio or its transcript, and a lhotse corpus by either manifest.
         twins = [_LHOTSE_KIND.sub(kind, path.name) for kind in ("recordings", "supervisions")]
-        beside = sorted(other for other in path.parent.iterdir() if other.is_file())
-        paths = [
-            other
-            for other in beside
-            if other.name in twins or nfc(other.name).startswith(nfc(f"{path.stem}."))
-        ] or paths
+        stem, beside = nfc(f"{path.stem}."), filter(Path.is_file, sorted(path.parent.iterdir()))
+        paths += [other for other in beside if other.name in twins or nfc(other.name).startswith(stem)]
     files = find_files(paths)
     # An output folder may hold links to the speech, or the speech itself.
     if ignore is None or (ignore.is_dir() and path.resolve().is_relative_to(ignore.resolve())):
@@ -84,9 +80,7 @@ def list_recordings(
     recordings, uses = [], Counter[str]()
     for recording in _listed(found, reading, None):
         if not recording.audio and not recording.fault:
-            raise InputError(
-                "The audio is packed in a corpus's own files", "Write it out as WAV or FLAC.", path
-            )
+            raise InputError("The audio is packed in a corpus's files", "Write it out as WAV or FLAC.", path)
         if not is_inside(recording.name):
             recording.name = regex.sub(r"[/\\:]|^\.|^$", "_", recording.name)
         uses[key := recording.name.casefold()] += 1
@@ -94,12 +88,11 @@ def list_recordings(
             recording.name += f"~{uses[key]}"
         recordings.append(recording)
     if not recordings:
-        raise InputError(
-            "Found no recording", "Check that the audio is there, and the paths in its lists.", path
-        )
-    attach_transcripts(
-        recordings, [InputFile(*file[:2], reading) for file in found if file.name.lower().endswith(".rttm")]
-    )
+        raise InputError("Found no recording", "Check the audio, and the paths in its lists.", path)
+    turns = [
+        InputFile(file.path, file.name, reading) for file in found if file.name.lower().endswith(".rttm")
+    ]
+    attach_transcripts(recordings, turns)
     return recordings
 
 
@@ -110,9 +103,7 @@ def read_recording(recording: Recording, options: ReadOptions, tally: Tally) -> 
     recording = _cleaned(with_transcripts_read(recording, reading), clean)
     if not recording.segments and tally.dropped["segments_in_another_script"] > foreign:
         place = next(iter(recording.transcripts), recording.name)
-        raise InputError(
-            f"The transcript is not in the script of {recording.language}", "Check --language.", place
-        )
+        raise InputError(f"The text is not in the script of {recording.language}", "Check --language.", place)
     clean.warn(private(recording.name))
     return recording
 
@@ -138,9 +129,8 @@ def read_transcripts(
         yield from read_source(replace(source, role="text"), transcripts, tally, max_corrupt_share)
         return
     for recording in read_source(source, fetched, tally, max_corrupt_share):
-        for segment in recording.segments:
-            seconds = None if segment.end_s is None else segment.end_s - (segment.start_s or 0)
-            yield TextLine(segment.text, document=recording.group or recording.name, seconds=seconds)
+        document = recording.group or recording.name
+        yield from (TextLine(segment.text, 1, document, segment.seconds) for segment in recording.segments)
 
 
 def split_source(source: Source, fetched: Sequence[Fetched]) -> list[list[Fetched]]:

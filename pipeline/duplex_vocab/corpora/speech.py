@@ -2,7 +2,7 @@
 
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Container, Iterable, Iterator, MutableMapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -13,20 +13,11 @@ import regex
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
-from duplex_vocab.core.records import Recording, Samples, Segment
-from duplex_vocab.corpora import recordings, supervisions
+from duplex_vocab.core.records import Recording, Samples, Segment, TextLine
+from duplex_vocab.corpora import inputs, recordings, supervisions
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
 from duplex_vocab.corpora.download import first_members
-from duplex_vocab.corpora.inputs import (
-    Format,
-    InputFile,
-    dataset_rows,
-    first_key,
-    is_dataset_file,
-    peek,
-    pick_column,
-    shown,
-)
+from duplex_vocab.corpora.inputs import Format, InputFile, first_key, peek, shown
 from duplex_vocab.corpora.sheets import Names, Sheet, find_table
 from duplex_vocab.corpora.text import fleurs_clips, is_fleurs, yodas2_videos
 from duplex_vocab.corpora.transcripts import (
@@ -49,6 +40,7 @@ _NAMES: Names = {
 _AUDIO_FOLDERS = ("clips", "audios", "")
 # Listeners rejected these clips, or have not heard them yet.
 _UNCHECKED = ("invalidated", "other", "reported")
+_LIBRISPEECH = ".trans.txt"
 
 _PCM_RATE = 16_000
 _TWO_FORMS = regex.compile(r"\(([^()]*)\)\s*/?\s*\(([^()]*)\)")
@@ -86,48 +78,40 @@ def _read_common_voice(files: list[InputFile]) -> Iterator[Recording]:
                 continue
             if any(segment.start_s is not None for segment in segments):
                 segments = with_both_times(as_turns(segments), table.file, audio_seconds(audio[stem].path))
-            speakers = {segment.speaker for segment in segments}
-            yield recordings.of_file(
-                audio[stem], name, segments, speakers.pop() if len(speakers) == 1 else None
-            )
-    others = [file for file in files if file.suffix not in AUDIO_SUFFIXES or nfc(file.stem) not in seen]
+            speaker, *others = {segment.speaker for segment in segments}
+            yield recordings.of_file(audio[stem], name, segments, None if others else speaker)
+    rest = [file for file in files if file.suffix not in AUDIO_SUFFIXES or nfc(file.stem) not in seen]
     # Common Voice leaves out of its lists what its listeners rejected.
     if files[0].options.transcribe and not is_selection and audio.keys() - seen:
-        yield from recordings.list_folder(others)
+        yield from recordings.list_folder(rest)
+    elif not is_selection:
+        files[0].tally.drop("recordings_without_a_transcript", len(audio.keys() - seen))
 
 
-def _librispeech_lists(files: list[InputFile]) -> list[InputFile]:
-    return [file for file in files if file.name.endswith(".trans.txt")]
-
-
-def _is_librispeech(files: list[InputFile]) -> bool:
-    return bool(_librispeech_lists(files))
+def _paired(
+    files: list[InputFile], suffixes: Container[str], said: Iterable[tuple[str, Transcript]]
+) -> Iterator[tuple[InputFile, Transcript]]:
+    """Each transcript with the clip of its stem, wherever that lies: lists' paths are often stale."""
+    audio = {file.plain_name.stem: file for file in files if file.suffix in suffixes}
+    for name, transcript in said:
+        if file := audio.pop(name, None):
+            yield file, transcript
+        else:
+            files[0].tally.drop("recordings_without_audio")
+    files[0].tally.drop("recordings_without_a_transcript", len(audio))
 
 
 def _read_librispeech(files: list[InputFile]) -> Iterator[Recording]:
     """LibriSpeech's layout: clips in a folder a chapter, with one `.trans.txt`."""
-    audio = {file.plain_name.stem: file for file in files if file.suffix in AUDIO_SUFFIXES}
-    for listing in _librispeech_lists(files):
-        chapter = listing.plain_name.name.removesuffix(".trans.txt")
-        for _, line in listing.lines():
-            name, *said = line.split()
-            text = " ".join(said)
-            if file := audio.pop(name, None):
-                # The capitals are a convention, and would take far more tokens than the words do.
-                segment = Segment(text.lower() if text.isascii() and text.isupper() else text)
-                yield recordings.of_file(file, name, [segment], chapter)
-            else:
-                listing.tally.drop("recordings_without_audio")
-    files[0].tally.drop("recordings_without_a_transcript", len(audio))
-
-
-def _is_ksponspeech(files: list[InputFile]) -> bool:
-    return any(file.suffix == ".pcm" for file in files)
-
-
-def _spoken_form(text: str) -> str:
-    """Of (spelling)/(pronunciation) the second; no noise tags; fillers and repeats without their marks."""
-    return regex.sub(r"[/+*]", "", _NOISE.sub(" ", _TWO_FORMS.sub(r"\2", text)))
+    lists = {
+        file: file.path.name.removesuffix(_LIBRISPEECH) for file in files if file.name.endswith(_LIBRISPEECH)
+    }
+    rows = ((line.split(), chapter) for file, chapter in lists.items() for _, line in file.lines())
+    said = ((words[0], (" ".join(words[1:]), chapter)) for words, chapter in rows)
+    for file, (text, chapter) in _paired(files, AUDIO_SUFFIXES, said):
+        # The capitals are a convention, and would take far more tokens than the words do.
+        segment = Segment(text.lower() if text.isascii() and text.isupper() else text)
+        yield recordings.of_file(file, file.plain_name.stem, [segment], chapter)
 
 
 def _load_pcm(path: Path, rate: int) -> Samples:
@@ -154,20 +138,12 @@ def _kspon_transcripts(files: list[InputFile]) -> Iterator[tuple[str, str]]:
 
 def _read_ksponspeech(files: list[InputFile]) -> Iterator[Recording]:
     """KsponSpeech: headerless PCM, with `.trn` lists or a `.txt` a clip."""
-    # The lists' paths do not always match the unpacked folders, and every clip's name is unique.
-    audio = {file.plain_name.stem: file for file in files if file.suffix == ".pcm"}
-    for name, text in _kspon_transcripts(files):
-        if file := audio.pop(name, None):
-            file.tally.drop("tags", len(_NOISE.findall(text)))
-            yield Recording(
-                name,
-                file.options.language or "ko",
-                [Segment(_spoken_form(text))],
-                partial(_load_pcm, file.path),
-            )
-        else:
-            files[0].tally.drop("recordings_without_audio")
-    files[0].tally.drop("recordings_without_a_transcript", len(audio))
+    for file, text in _paired(files, [".pcm"], _kspon_transcripts(files)):
+        # Of (spelling)/(pronunciation) the second; no noise tags; fillers and repeats without their marks.
+        text, tags = _NOISE.subn(" ", _TWO_FORMS.sub(r"\2", text))
+        file.tally.drop("tags", tags)
+        segments, load = [Segment(regex.sub(r"[/+*]", "", text))], partial(_load_pcm, file.path)
+        yield Recording(file.plain_name.stem, file.options.language or "ko", segments, load)
 
 
 def _transcribed_members(
@@ -213,7 +189,7 @@ def _is_yodas2(files: list[InputFile]) -> bool:
 
 
 def _read_yodas2(files: list[InputFile]) -> Iterator[Recording]:
-    """YODAS2 shards: `audio/N.tar.gz` of whole yodas2_videos, with their captions in `text/N.json`."""
+    """YODAS2 shards: `audio/N.tar.gz` of whole videos, with their captions in `text/N.json`."""
     texts = {_yodas2_shard(file.name): file for file in files if file.suffix == ".json"}
     for tarball in (file for file in files if file.suffix == ".tar"):
         try:
@@ -243,45 +219,38 @@ def _is_fleurs(files: list[InputFile]) -> bool:
 def _read_fleurs(files: list[InputFile]) -> Iterator[Recording]:
     """FLEURS: `SPLIT.tsv` with `audio/SPLIT.tar.gz`, packed or not."""
     tarballs = {_fleurs_split(file.name): file for file in files if file.suffix == ".tar"}
-    loose = {file.plain_name.stem: file.path for file in files if file.suffix == ".wav"}
+    loose: dict[str, TextLine] = {}
     for table in (file for file in files if file.suffix == ".tsv"):
         lines = {PurePosixPath(name).stem: line for name, line in fleurs_clips(table)}
         if tarball := tarballs.get(_fleurs_split(table.name)):
-            clips = _transcribed_members(tarball, lines)
+            for name, line, load in _transcribed_members(tarball, lines):
+                yield Recording(name, table.language, [Segment(line.text)], load, line.document)
         else:
-            table.tally.drop("recordings_without_audio", len(lines.keys() - loose.keys()))
-            clips = (
-                (name, line, audio_loader(loose[name], loose[name]))
-                for name, line in lines.items()
-                if name in loose
-            )
-        for name, line, load in clips:
-            yield Recording(name, table.language, [Segment(line.text)], load, line.document)
+            loose |= lines
+    for file, line in _paired(files, [".wav"], loose.items()):
+        yield recordings.of_file(file, file.plain_name.stem, [Segment(line.text)], line.document)
 
 
 def _is_dataset(files: list[InputFile]) -> bool:
-    return any(map(is_dataset_file, files)) and not any(file.suffix in AUDIO_SUFFIXES for file in files)
+    return any(map(inputs.is_dataset_file, files)) and not any(
+        file.suffix in AUDIO_SUFFIXES for file in files
+    )
 
 
 def _read_dataset(files: list[InputFile]) -> Iterator[Recording]:
     """A hub data set's files with a column of audio and one of text."""
-    for file in filter(is_dataset_file, files):
-        groups = [
-            str(name)
-            for name in (*file.options.columns_for("recording"), *file.options.columns_for("speaker"))
-        ]
-        for number, row in dataset_rows(file):
-            audio, text = (
-                row[pick_column(file, row, "audio", _AUDIO)],
-                row[pick_column(file, row, "text", TEXT_COLUMNS)],
-            )
+    for file in filter(inputs.is_dataset_file, files):
+        named = map(str, file.options.columns_for("recording") + file.options.columns_for("speaker"))
+        groups = [*named, "speaker_id", "client_id", "speaker"]
+        for number, row in inputs.dataset_rows(file):
+            audio = row[inputs.pick_column(file, row, "audio", _AUDIO)]
+            text = row[inputs.pick_column(file, row, "text", TEXT_COLUMNS)]
             content = audio if isinstance(audio, bytes) else peek(audio, "bytes")
             if not isinstance(content, bytes) or not isinstance(text, str):
-                file.reading.skip(
-                    file.fault("The row lacks its audio or its text", "Check the columns.", number), "clips"
-                )
+                fault = file.fault("The row lacks its audio or its text", "Check the columns.", number)
+                file.reading.skip(fault, "clips")
                 continue
-            group = first_key(row, *groups, "speaker_id", "client_id", "speaker")
+            group = first_key(row, *groups)
             name, load = f"{file.stem}#{number}", audio_loader(content, f"{file.path}, row {number}")
             yield Recording(name, file.language, [Segment(text)], load, None if group is None else str(group))
 
@@ -290,10 +259,10 @@ FORMATS = {
     "kaldi": Format(supervisions.is_kaldi, supervisions.list_kaldi),
     "yodas2": Format(_is_yodas2, _read_yodas2, _yodas2_shard),
     "fleurs": Format(_is_fleurs, _read_fleurs, _fleurs_split),
-    "ksponspeech": Format(_is_ksponspeech, _read_ksponspeech),
+    "ksponspeech": Format(lambda files: any(file.suffix == ".pcm" for file in files), _read_ksponspeech),
     "lhotse": Format(supervisions.is_lhotse, supervisions.list_lhotse),
     "common-voice": Format(lambda files: any(_tables(files)), _read_common_voice),
-    "librispeech": Format(_is_librispeech, _read_librispeech),
+    "librispeech": Format(lambda files: any(_LIBRISPEECH in file.name for file in files), _read_librispeech),
     "datasets": Format(_is_dataset, _read_dataset, part_of=lambda name: name),
     "folder": Format(lambda files: True, recordings.list_folder),
 }

@@ -11,6 +11,7 @@ from duplex_vocab.corpora.inputs import InputFile, shown
 from duplex_vocab.corpora.sheets import CLOCK, clock_seconds
 
 _CUE_TIMES = regex.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s.*)?")
+_EXAMPLE = "00:01:02.500 --> 00:01:04.000"
 VOICE = regex.compile(r"<v(?:\.[^\s>]*)?\s+([^>]{1,100})>")
 # As WhisperX and whisper.cpp begin a cue.
 _LABEL = regex.compile(r"\s*(?:\[(SPEAKER_\w+)\]:|\(speaker (\d+|\?)\))")
@@ -62,9 +63,7 @@ def read_cues(file: InputFile) -> list[Cue]:
                 cue = Cue(clock_seconds(times[1]), clock_seconds(times[2]), [], number)
                 cues.append(cue)
             else:
-                file.skip(
-                    f"The times {shown(line)} cannot be read", "Write 00:01:02.500 --> 00:01:04.000.", number
-                )
+                file.skip(f"The times {shown(line)} cannot be read", f"Write {_EXAMPLE}.", number)
         elif after_gap and regex.match(r"(NOTE|STYLE|REGION|WEBVTT)(\s|$)", line):
             cue = None
         elif cue:
@@ -72,9 +71,7 @@ def read_cues(file: InputFile) -> list[Cue]:
             gap_before_last = after_gap and (bool(cue.lines) or line.strip().isdecimal())
             cue.lines.append(line.rstrip())  # a leading space may mark the start of a word
     if not cues and file.head and not file.head[0].startswith("WEBVTT"):
-        raise file.fault(
-            "There are no subtitle cues", "Each needs a line like 00:01:02.500 --> 00:01:04.000."
-        )
+        raise file.fault("There are no subtitle cues", f"Each needs a line like {_EXAMPLE}.")
     return cues
 
 
@@ -87,9 +84,8 @@ def _carried(before: Cue, cue: Cue) -> int:
     if cue.start_s - before.end_s > 0.5:
         return 0
     old, new = [_plain(line) for line in before.lines], [_plain(line) for line in cue.lines]
-    return next(
-        (count for count in range(min(len(old), len(new), 4), 0, -1) if old[-count:] == new[:count]), 0
-    )
+    counts = range(min(len(old), len(new), 4), 0, -1)
+    return next((count for count in counts if old[-count:] == new[:count]), 0)
 
 
 def _highlighted(cue: Cue) -> tuple[int, str] | None:
@@ -107,9 +103,8 @@ def _line_by_line(cues: list[Cue], file: InputFile) -> list[Cue] | None:
     grown = {at for at in steps if "" != texts[at - 1] != texts[at] and texts[at].startswith(texts[at - 1])}
     # A cue that grows by a line is a rolling one.
     widened = sum(len(cues[at].lines) == len(cues[at - 1].lines) for at in grown)
-    if max(moved, widened) < max(2, 0.4 * len(cues)) or any(
-        STAMP.search(line) for cue in cues for line in cue.lines
-    ):
+    is_stamped = any(STAMP.search(line) for cue in cues for line in cue.lines)
+    if is_stamped or max(moved, widened) < max(2, 0.4 * len(cues)):
         return None
     lines: list[Cue] = []
     reached = -1
@@ -137,9 +132,7 @@ def unrolled(cues: list[Cue], file: InputFile) -> list[Cue]:
     of_lines = 4 * sum(" " in line.strip() or "<c>" in line for cue in cues for line in cue.lines) > len(cues)
     flashes = [cue.end_s - cue.start_s < (_LINE_FLASH_S if of_lines else _FLASH_S) for cue in cues]
     moved_up = sum(0 < count < len(cue.lines) for cue, count in pairs)
-    rolling = moved_up >= 0.3 * len(cues) or any(
-        flash and count for flash, count in zip(flashes, carried, strict=False)
-    )
+    rolling = moved_up >= 0.3 * len(cues) or any(itertools.compress(carried, flashes))
     kept = []
     for (cue, count), flash in zip(pairs, flashes, strict=True):
         if not rolling:

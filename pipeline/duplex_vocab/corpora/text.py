@@ -8,21 +8,9 @@ import regex
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.files import open_bytes
 from duplex_vocab.core.records import Segment, TextLine
+from duplex_vocab.corpora import inputs
 from duplex_vocab.corpora.cleaning import without_asides
-from duplex_vocab.corpora.inputs import (
-    Format,
-    InputFile,
-    column_names,
-    dataset_rows,
-    first_record,
-    is_dataset_file,
-    objects,
-    parquet_rows,
-    peek,
-    pick_column,
-    records,
-    shown,
-)
+from duplex_vocab.corpora.inputs import Format, InputFile, first_record, peek, records, shown
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table, no_columns, parse_time
 from duplex_vocab.corpora.subtitles import has_cues
 from duplex_vocab.corpora.transcripts import TEXT_COLUMNS, has_turns, is_chat, read_transcript
@@ -59,19 +47,10 @@ _TRANSCRIPT_BYTES = 16 * size_limits.MIB
 _WORDFREQ_WORDS = 10**8
 
 
-def _read_lines(file: InputFile) -> Iterator[TextLine]:
-    """Plain text, a sentence or a paragraph a line."""
-    for _, line in file.lines():
-        yield TextLine(line)
-
-
 def _read_opensubtitles(file: InputFile) -> Iterator[TextLine]:
     """OPUS's OpenSubtitles: a line of dialogue a line, film after film."""
     for number, line in file.lines():
-        yield TextLine(
-            without_asides(line, file.tally, file.options.reserve),
-            document=f"opensubtitles#{number // _LINES_A_DOCUMENT}",
-        )
+        yield TextLine(without_asides(line, file), document=f"opensubtitles#{number // _LINES_A_DOCUMENT}")
 
 
 def _parse_count(text: str) -> int | None:
@@ -143,9 +122,7 @@ def _read_table(file: InputFile) -> Iterator[TextLine]:
             if count is None or not 0 <= (length or 0) <= size_limits.SECONDS:
                 raise ValueError
         except (ValueError, OverflowError):
-            file.skip(
-                f"The count or duration in {shown(cells)} is not a number", "Mend or remove the row.", number
-            )
+            file.skip(f"The count or duration in {shown(cells)} is no number", "Mend the row.", number)
             continue
         texts = [cells[index] for index in at["word" if are_words else "text"]]
         document = f"{file.stem}#{number}" if len(texts) > 1 else None
@@ -155,9 +132,7 @@ def _read_table(file: InputFile) -> Iterator[TextLine]:
             if not isinstance(text, str | None):
                 file.skip(f"{shown(text)} is not text", "Name another column (--column text=NAME).", number)
             elif count:
-                yield TextLine(
-                    text or "", count, document, length / per_second if length else None, are_words
-                )
+                yield TextLine(text or "", count, document, (length or 0) / per_second or None, are_words)
 
 
 def _find_path(value: Any) -> list[str] | None:
@@ -169,11 +144,7 @@ def _find_path(value: Any) -> list[str] | None:
             if isinstance(item, list):
                 below += [(path, inner) for inner in item[:1]]
             elif isinstance(item, dict):
-                texts = {
-                    key.lower(): key
-                    for key, inner in item.items()
-                    if isinstance(peek(inner, 0) or inner, str)
-                }
+                texts = {key.lower(): key for key, at in item.items() if isinstance(peek(at, 0) or at, str)}
                 if key := next((texts[usual] for usual in NAMES["text"] if usual in texts), None):
                     return [*path, key]
                 below += [([*path, key], inner) for key, inner in item.items()]
@@ -189,31 +160,31 @@ def _follow(record: Any, path: list[str]) -> list[Any]:
     return found
 
 
-def _read_json(file: InputFile) -> Iterator[TextLine]:
+def _read_json(file: InputFile, *paths: list[str]) -> Iterator[TextLine]:
     """The text is at a dotted path, such as `messages.message`, through any lists."""
-    paths = [str(column).split(".") for column in file.options.columns_for("text")]
+    paths = paths or tuple(str(column).split(".") for column in file.options.columns_for("text"))
     groups = [str(column).split(".") for column in file.options.columns_for("recording")]
-    number = 0
-    for line, value in file.json_values():
-        for record in value if isinstance(value, list) else [value]:
-            number += 1
-            if not paths:
-                path = [] if isinstance(record, str) else _find_path(record)
-                if path is None:
-                    problem = f"Found no text in {shown(record)}"
-                    raise file.fault(problem, "Name its key or dotted path (--column text=turns.said).", line)
-                paths = [path]
-            texts = [text for path in paths for text in _follow(record, path)]
-            if not all(isinstance(text, str) for text in texts):
-                problem = f"Record {number} has no text at {shown('.'.join(paths[0]))}"
-                file.skip(problem, "Mend the record, or name the right path (--column text=...).", line)
-                continue
-            lines = [part for text in texts for part in text.split("\n") if part]
-            document = f"{file.stem}#{number}" if len(lines) > 1 else None
-            if groups:
-                document = str(peek(record, *groups[0]))
-            for text in lines:
-                yield TextLine(text, document=document)
+    found = (
+        (line, each)
+        for line, value in file.json_values()
+        for each in (value if isinstance(value, list) else [value])
+    )
+    for number, (line, record) in enumerate(found, 1):
+        if not paths:
+            if (path := [] if isinstance(record, str) else _find_path(record)) is None:
+                mend = "Name its key or dotted path (--column text=turns.said)."
+                raise file.fault(f"Found no text in {shown(record)}", mend, line)
+            paths = (path,)
+        texts = [text for path in paths for text in _follow(record, path)]
+        if not all(isinstance(text, str) for text in texts):
+            problem = f"Record {number} has no text at {shown('.'.join(paths[0]))}"
+            file.skip(problem, "Mend the record, or name the right path (--column text=...).", line)
+            continue
+        lines = [part for text in texts for part in text.split("\n") if part]
+        document = f"{file.stem}#{number}" if len(lines) > 1 else None
+        yield from (
+            TextLine(text, document=str(peek(record, *groups[0])) if groups else document) for text in lines
+        )
 
 
 def _read_yaml(file: InputFile) -> Iterator[TextLine]:
@@ -241,18 +212,15 @@ def _read_yaml(file: InputFile) -> Iterator[TextLine]:
         problem = f"Not valid YAML ({getattr(error, 'problem', None) or 'a character is not allowed'})"
         raise file.fault(problem, "Mend the line.", mark.line + 1 if mark else None) from None
     if not conversation:
-        raise file.fault(
-            "There are no conversations", "List them under `conversations:`, each a list of turns."
-        )
+        raise file.fault("There are no conversations", "List them under `conversations:`, each as turns.")
 
 
 def _is_transcript(file: InputFile) -> bool:
     if file.suffix in _TRANSCRIPT_SUFFIXES or has_cues(file) or is_chat(file):
         return True
     is_plain = file.suffix not in TABLE_SUFFIXES and not file.options.columns and not _is_table(file)
-    return (
-        is_plain and not _is_counts(file) and file.path.stat().st_size < _TRANSCRIPT_BYTES and has_turns(file)
-    )
+    is_small = file.path.stat().st_size < _TRANSCRIPT_BYTES
+    return is_plain and is_small and not _is_counts(file) and has_turns(file)
 
 
 def _read_transcript(file: InputFile) -> Iterator[TextLine]:
@@ -262,14 +230,12 @@ def _read_transcript(file: InputFile) -> Iterator[TextLine]:
     document = file.recording if any(segment.start_s is not None for segment in segments) else None
     for segment in segments:
         # A subtitle stays up for reading, so only an STM's turn tells how long it took to say.
-        seconds = (segment.end_s or 0) - (segment.start_s or 0) if file.suffix == ".stm" else 0
-        yield TextLine(segment.text, document=document, seconds=seconds if seconds > 0 else None)
+        yield TextLine(segment.text, 1, document, segment.seconds if file.suffix == ".stm" else None)
 
 
 def _is_kaldi(file: InputFile) -> bool:
-    return file.plain_name.name == "text" and any(
-        file.path.with_name(name).exists() for name in ("wav.scp", "utt2spk")
-    )
+    beside = (file.path.with_name(name) for name in ("wav.scp", "utt2spk"))
+    return file.plain_name.name == "text" and any(path.exists() for path in beside)
 
 
 def _read_kaldi(file: InputFile) -> Iterator[TextLine]:
@@ -298,8 +264,8 @@ def _read_wordfreq(file: InputFile) -> Iterator[TextLine]:
 def _read_dataset(file: InputFile) -> Iterator[TextLine]:
     """A hub data set's files with a column of text."""
     key = None
-    for number, row in dataset_rows(file):
-        key = key or pick_column(file, row, "text", NAMES["text"])
+    for number, row in inputs.dataset_rows(file):
+        key = key or inputs.pick_column(file, row, "text", NAMES["text"])
         if isinstance(text := row.get(key), str):
             for line in filter(None, text.split("\n")):
                 yield TextLine(line, document=f"{file.stem}#{number}" if "\n" in text else None)
@@ -309,9 +275,9 @@ def _read_dataset(file: InputFile) -> Iterator[TextLine]:
 
 def _read_wikipedia(file: InputFile) -> Iterator[TextLine]:
     """The hub's `wikimedia/wikipedia`: an article a row, read a sentence at a time."""
-    if "text" not in column_names(file):
+    if "text" not in inputs.column_names(file):
         raise file.fault('This is not a Parquet file with a column "text"', "Check the path and the format.")
-    for number, row in enumerate(parquet_rows(file, ["text"]), 1):
+    for number, row in enumerate(inputs.parquet_rows(file, ["text"]), 1):
         for paragraph in filter(None, str(row["text"] or "").split("\n")):
             if len(paragraph) < _SHORTEST_PARAGRAPH:
                 file.tally.drop("headings")
@@ -322,13 +288,7 @@ def _read_wikipedia(file: InputFile) -> Iterator[TextLine]:
 
 def _read_aihub(file: InputFile) -> Iterator[TextLine]:
     """AI Hub's multi-session dialogues. Summaries and personas are not speech, and are left out."""
-    for line, record in records(file):
-        for session in objects(record.get("sessionInfo"), "sessionInfo", file, line):
-            for turn in objects(session.get("dialog"), "dialog", file, line):
-                if isinstance(text := turn.get("utterance"), str):
-                    yield TextLine(text, document=file.recording_at(line))
-                else:
-                    file.skip(f'The turn {shown(turn)} has no "utterance"', "Get the file again.", line)
+    return _read_json(file, ["sessionInfo", "dialog", "utterance"])
 
 
 def is_fleurs(file: InputFile) -> bool:
@@ -340,13 +300,8 @@ def fleurs_clips(file: InputFile) -> Iterator[tuple[str, TextLine]]:
     for number, line in file.lines():
         if row := _FLEURS_ROW.fullmatch(line):
             # Korean sentences gloss foreign names in brackets, which the speakers skip.
-            text = (
-                without_asides(row[3], file.tally, file.options.reserve) if file.language == "ko" else row[3]
-            )
-            yield (
-                row[2],
-                TextLine(text, document=f"fleurs-{row[1]}", seconds=int(row[4]) / _FLEURS_RATE or None),
-            )
+            text = without_asides(row[3], file) if file.language == "ko" else row[3]
+            yield row[2], TextLine(text, 1, f"fleurs-{row[1]}", int(row[4]) / _FLEURS_RATE or None)
         else:
             file.skip("The line is not a FLEURS row of seven columns", "Get the file again.", number)
 
@@ -365,13 +320,8 @@ def yodas2_videos(file: InputFile) -> Iterator[tuple[str, list[Segment]]]:
         segments = []
         for key, caption in captions.items():
             if (times := _YODAS2_TIMES.fullmatch(key)) and isinstance(caption, str):
-                segments.append(
-                    Segment(
-                        without_asides(caption, file.tally, file.options.reserve),
-                        int(times[1]) / 100,
-                        int(times[2]) / 100,
-                    )
-                )
+                start, end = int(times[1]) / 100, int(times[2]) / 100
+                segments.append(Segment(without_asides(caption, file), start, end))
             else:
                 file.skip(f"The caption {shown(key)} has no times or no text", "Get the file again.", line)
         yield name, sorted(segments, key=lambda segment: segment.start_s or 0)
@@ -380,17 +330,17 @@ def yodas2_videos(file: InputFile) -> Iterator[tuple[str, list[Segment]]]:
 def _read_yodas2(file: InputFile) -> Iterator[TextLine]:
     """YODAS2's `text/*.json`: each video's captions, with their times in the keys."""
     for name, segments in yodas2_videos(file):
-        for segment in segments:
-            seconds = (segment.end_s or 0) - (segment.start_s or 0)
-            yield TextLine(segment.text, document=name, seconds=seconds if seconds > 0 else None)
+        yield from (TextLine(segment.text, 1, name, segment.seconds) for segment in segments)
 
 
 FORMATS = {
     "wordfreq": Format(lambda file: file.suffix == ".msgpack", _read_wordfreq),
     "yodas2": Format(_is_yodas2, _read_yodas2),
     "aihub": Format(lambda file: "sessionInfo" in first_record(file), _read_aihub),
-    "wikipedia": Format(lambda file: {"url", "title", "text"} <= set(column_names(file)), _read_wikipedia),
-    "datasets": Format(lambda file: is_dataset_file(file) and not file.is_parquet, _read_dataset),
+    "wikipedia": Format(
+        lambda file: {"url", "title", "text"} <= set(inputs.column_names(file)), _read_wikipedia
+    ),
+    "datasets": Format(lambda file: inputs.is_dataset_file(file) and not file.is_parquet, _read_dataset),
     "json": Format(lambda file: file.is_json, _read_json),
     "yaml": Format(lambda file: file.suffix in (".yml", ".yaml"), _read_yaml),
     "kaldi": Format(_is_kaldi, _read_kaldi),
@@ -399,5 +349,5 @@ FORMATS = {
     "table": Format(_is_table, _read_table),
     "counts": Format(_is_counts, _read_counts),
     "opensubtitles": Format(None, _read_opensubtitles),
-    "lines": Format(lambda file: file.head, _read_lines),
+    "lines": Format(lambda file: file.head, lambda file: (TextLine(line) for _, line in file.lines())),
 }

@@ -1,7 +1,7 @@
 """The transcript of one recording, as segments. A new format is a function here and a row of `READERS`."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -86,9 +86,7 @@ def read_transcript(file: InputFile) -> list[Segment]:
     return [replace(segment, speaker=spellings.get(segment.speaker or "")) for segment in segments]
 
 
-def timed_segment(
-    file: InputFile, line: int | None, row: Mapping[Any, Any], per_second: float = 1
-) -> Segment:
+def timed_segment(file: InputFile, line: int | None, row: dict[Any, Any], per_second: float = 1) -> Segment:
     """A segment from a file's own values: its `text`, `start`, `end` or `duration`, and `speaker`."""
     stated = [row.get(role) for role in ("start", "end", "duration")]
     with suppress(ValueError, OverflowError):
@@ -177,9 +175,7 @@ def has_turns(file: InputFile) -> bool:
 
 
 def _without_asides(segments: Iterable[Segment], file: InputFile) -> list[Segment]:
-    return [
-        replace(each, text=without_asides(each.text, file.tally, file.options.reserve)) for each in segments
-    ]
+    return [replace(each, text=without_asides(each.text, file)) for each in segments]
 
 
 def _read_plain(file: InputFile) -> list[Segment]:

@@ -15,7 +15,7 @@ from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.cleaning import script_signs
 from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.timings.fragments import share_of_characters
+from duplex_vocab.corpora.timings.collector import share_of_characters
 from duplex_vocab.text.languages import find_language, looks_unspaced, resolve_language
 from duplex_vocab.text.words import is_word, split_words, strip_punctuation
 

@@ -1,9 +1,10 @@
-"""Word timings in JSON: recognisers, aligners, trainers, and any list of timed words."""
+"""Word timings in JSON. A new tool is a function from its record to segments, and a row of `SERVICES`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import groupby, pairwise
 from statistics import mode
 from typing import Any
@@ -16,14 +17,12 @@ from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, obje
 from duplex_vocab.corpora.options import ColumnRole, Unit
 from duplex_vocab.corpora.sheets import match_keys, stated_unit
 from duplex_vocab.corpora.tiers import Tier, tiers_of_column
-from duplex_vocab.corpora.timings.collector import Collector
-from duplex_vocab.corpora.timings.fragments import BEGINS, CONTINUES, marked_by
-from duplex_vocab.corpora.timings.line_formats import NAMES, read_table
+from duplex_vocab.corpora.timings.collector import BEGINS, CONTINUES, Collector, marked_by
+from duplex_vocab.corpora.timings.line_formats import NAMES, read_table, read_tiers
 from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.words import is_word, nfc
 
 Json = dict[str, Any]
-_Keys = Mapping[ColumnRole, str | int]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
 _TEXT = ("punctuated_word", "word", "text")
 _START = ("start", "start_time", "startTime", "startOffset", "start_offset", "ts")
@@ -56,6 +55,7 @@ class Service:
     # How to get times for words.
     option: str = "its default options"
     unit: Unit = "s"
+    # Its entries are Whisper's tokens.
     tokens: bool = False
 
     def recognises(self, file: InputFile) -> bool:
@@ -266,17 +266,22 @@ def _whisper_cpp(record: Json) -> Any:
 
 def _json3(record: Json) -> Any:
     def segment(event: Json) -> Json:
-        parts, start = _objects(event.get("segs")), event.get("tStartMs", 0)
-        words = []
+        parts, words = _objects(event.get("segs")), []
         for part in parts:
-            offset = part.get("tOffsetMs", 0)
-            are_numbers = {type(start), type(offset)} <= {int, float}
+            times = [event.get("tStartMs", 0), part.get("tOffsetMs", 0)]
             words.append(
-                {"text": part.get("utf8"), "start": start + offset if are_numbers else [start, offset]}
+                {
+                    "text": part.get("utf8"),
+                    "start": sum(times) if set(map(type, times)) <= {int, float} else times,
+                }
             )
         return {"words": words, "text": "".join(str(part.get("utf8")) for part in parts)}
 
     return _each(record.get("events"), segment)
+
+
+def _is_json3(record: Json) -> bool:
+    return "wireMagic" in record or peek(record, "events", 0, "tStartMs") is not None
 
 
 def _is_whisper(record: Json) -> bool:
@@ -284,32 +289,27 @@ def _is_whisper(record: Json) -> bool:
     return ("segments" in record and not record.get("words")) or {"start", "end", "words"} <= record.keys()
 
 
+def _is_assemblyai(record: Json) -> bool:
+    return {"words", "audio_url", "language_code"} <= record.keys()
+
+
 SERVICES = {
     "moshi": Service(lambda record: "alignments" in record, _moshi),
     "rev": Service(lambda record: "monologues" in record, _rev),
-    "assemblyai": Service(
-        lambda record: {"words", "audio_url", "language_code"} <= record.keys(),
-        lambda record: [record],
-        unit="ms",
-    ),
+    "assemblyai": Service(_is_assemblyai, lambda record: [record], unit="ms"),
     "deepgram": Service(lambda record: peek(record, "results", "channels"), _deepgram),
     "amazon": Service(
         lambda record: first_key(record.get("results"), "items", "channel_labels") is not None, _amazon
     ),
     "google": Service(
-        lambda record: any("alternatives" in result for result in _google_results(record)),
+        lambda record: any("alternatives" in each for each in _google_results(record)),
         _google,
         "enableWordTimeOffsets",
     ),
     "whisper-cpp": Service(
         lambda record: isinstance(record.get("transcription"), list), _whisper_cpp, "-ml 1", "ms", tokens=True
     ),
-    "json3": Service(
-        lambda record: "wireMagic" in record or peek(record, "events", 0, "tStartMs") is not None,
-        _json3,
-        "automatic captions",
-        "ms",
-    ),
+    "json3": Service(_is_json3, _json3, "automatic captions", "ms"),
     "whisper": Service(
         _is_whisper, lambda record: record.get("segments", [record]), "word_timestamps=True", tokens=True
     ),
@@ -325,18 +325,13 @@ def read_mfa(file: InputFile) -> Iterator[Stream]:
     if not file.is_json:
         yield from read_table(file)
         return
-    words = Collector(file)
     for line, record in records(file):
-        tiers, recording = record.get("tiers"), file.recording_at(line)
-        for name, tier in tiers.items() if isinstance(tiers, dict) else [("", None)]:
-            entries = peek(tier, "entries")
-            for entry in entries if isinstance(entries, list) else [None]:
-                if isinstance(entry, list) and len(entry) == 3:
-                    words.add(entry[2], *entry[:2], tier=Tier(name), recording=recording, line=line)
-                else:
-                    mend = 'Give "tiers" whose "entries" are [start, end, label].'
-                    file.skip(f"The tier {name[:60]!r} is not a list of intervals", mend, line)
-    yield from words.streams()
+        try:
+            entries = {Tier(name): tier["entries"] for name, tier in record["tiers"].items()}
+            tiers = {tier: [(text, start, end) for start, end, text in entries[tier]] for tier in entries}
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise file.fault("A tier is malformed", 'Give "entries" as [start, end, label].', line) from None
+        yield from (replace(each, recording=file.recording_at(line)) for each in read_tiers(file, tiers, "s"))
 
 
 def is_polyplex(file: InputFile) -> bool:
@@ -365,9 +360,7 @@ def read_polyplex(file: InputFile) -> Iterator[Stream]:
                 yield from _polyplex_streams(pieces, language.code, of_videos, file)
 
 
-def _polyplex_streams(
-    pieces: list[Json], language: str, of_videos: bool, file: InputFile
-) -> Iterator[Stream]:
+def _polyplex_streams(pieces: list[Json], language: str, by_video: bool, file: InputFile) -> Iterator[Stream]:
     words, losses = Collector(file), {}
     for piece in pieces:
         try:
@@ -381,90 +374,61 @@ def _polyplex_streams(
         for word in timed:
             words.add(*word, recording=name, language=language)
     for stream in words.streams():
-        piece_name = stream.recording
-        yield replace(
-            stream,
-            # The pieces of one video share a split.
-            recording=piece_name.rsplit("-", 1)[0] if of_videos else piece_name,
-            loss=losses.get(piece_name),
-            loss_limit=_POLYPLEX_LOSS_LIMIT,
-            model="openai/whisper-large-v3",
-            method="polyplex",
-            extra={"clip": piece_name},
-        )
+        # The pieces of one video share a split.
+        name, stream.model, stream.method = stream.recording, "openai/whisper-large-v3", "polyplex"
+        stream.recording, stream.extra = name.rsplit("-", 1)[0] if by_video else name, {"clip": name}
+        yield replace(stream, loss=losses.get(name), loss_limit=_POLYPLEX_LOSS_LIMIT)
 
 
 def _entries(value: Any) -> list[Any]:
+    """The timed words of a value, as objects where they are [word, start, end] or have one `timestamp`."""
     listed = first_key(value, *_LISTS) if isinstance(value, dict) else value
-    if isinstance(peek(listed, 0), str):
-        return [listed]
-    return listed if isinstance(listed, list) else [value]
+    if not isinstance(listed, list) or isinstance(peek(listed, 0), str):
+        listed = [listed if isinstance(listed, list) else value]
+    entries = []
+    for entry in listed:
+        if isinstance(entry, list) and isinstance(peek(entry, 0), str) and len(entry) > 1:
+            entry = dict(zip(("word", "start", "end"), entry, strict=False))
+        elif isinstance(times := peek(entry, "timestamp"), list):
+            entry = entry | {"start": peek(times, 0), "end": peek(times, 1), "timestamp": None}
+        entries.append(entry)
+    return entries
 
 
-def _keys(entry: Any, file: InputFile) -> _Keys | None:
-    """Where an entry like this one holds what."""
-    if isinstance(entry, list):
-        return (
-            {"word": 0, "start": 1, "end": 2} if isinstance(peek(entry, 0), str) and len(entry) > 1 else None
-        )
-    keys = match_keys(entry, NAMES, file)
-    return keys if "word" in keys else None
-
-
-def _flat(entry: Any) -> Any:
-    """transformers gives both times as one `timestamp`."""
-    if isinstance(times := peek(entry, "timestamp"), list):
-        return entry | {"start": peek(times, 0), "end": peek(times, 1), "timestamp": None}
-    return entry
-
-
-def _first_timed(entries: list[Any], file: InputFile) -> _Keys | None:
-    return next(
-        (keys for entry in entries[:100] if (keys := _keys(_flat(entry), file)) and "start" in keys), None
-    )
+def _timed_keys(file: InputFile) -> dict[ColumnRole, str]:
+    """The keys of the first entry that has a word and a start."""
+    found = (match_keys(entry, NAMES, file) for entry in _entries(file.first_json)[:100])
+    return next((keys for keys in found if "word" in keys and "start" in keys), {})
 
 
 def is_json(file: InputFile) -> bool:
-    return file.first_json == [] or _first_timed(_entries(file.first_json), file) is not None
+    return file.first_json == [] or bool(_timed_keys(file))
 
 
 def read_json(file: InputFile) -> Iterator[Stream]:
     """Other JSON: a list of timed words, bare or under `words`, as in J-Moshi and Spjallrómur."""
-    first = _first_timed(_entries(file.first_json), file) or {}
-    # transformers' chunks are Whisper's tokens.
-    words = Collector(
-        file, stated_unit(str(first.get("start"))), tokens=peek(file.first_json, "chunks") is not None
-    )
-    tier_of = tiers_of_column(str(first.get("tier")), file)
-    known: dict[tuple[Any, ...], _Keys | None] = {}
+    first, are_tokens = _timed_keys(file), peek(file.first_json, "chunks") is not None
+    words = Collector(file, stated_unit(first.get("start", "")), are_tokens)
+    tier_of = tiers_of_column(first.get("tier", ""), file)
+    keys_of = cache(lambda names: match_keys(dict.fromkeys(names), NAMES, file))
     for line, value in file.json_values():
-        entries = _entries(value)
-        whole = value if isinstance(value, dict) else {}
-        is_one_word = len(entries) == 1 and entries[0] is value
-        recording = None if is_one_word else first_key(whole, "recording") or file.recording_at(line)
-        speaker = whole.get("speaker", peek(whole, "metadata", "speaker"))
+        entries, whole = _entries(value), value if isinstance(value, dict) else {}
+        labels = {"speaker": whole.get("speaker", peek(whole, "metadata", "speaker")), "start": None}
+        if not (
+            is_one_word := first_key(whole, *_LISTS) is None and not isinstance(peek(value, 0), list | dict)
+        ):
+            labels["recording"] = whole.get("recording") or file.recording_at(line)
         rows = []
-        for entry in map(_flat, entries):
-            if isinstance(entry, dict) and tuple(entry) not in known:
-                known[tuple(entry)] = _keys(entry, file)
-            if keys := known[tuple(entry)] if isinstance(entry, dict) else _keys(entry, file):
-                rows.append({role: peek(entry, key) for role, key in keys.items()})
+        for entry in entries:
+            if isinstance(entry, dict) and "word" in (keys := keys_of(tuple(entry))):
+                rows.append(labels | {role: entry[key] for role, key in keys.items()})
             else:
                 file.skip(f"{shown(entry)} is not a timed word", "Give it a word, a start and an end.", line)
-        texts = marked_by(None if is_one_word else whole.get("text"), [found["word"] for found in rows])
-        for text, found in zip(texts, rows, strict=True):
-            words.add(
-                text,
-                found.get("start"),
-                found.get("end"),
-                line=line,
-                language=whole.get("language"),
-                duration=None if "end" in found else found.get("duration"),
-                recording=found.get("recording", recording),
-                speaker=found.get("speaker", speaker),
-                tier=tier_of(str(found.get("tier"))) if "tier" in first else None,
-            )
-    yield from words.streams()
+        texts = marked_by(None if is_one_word else whole.get("text"), [row.pop("word") for row in rows])
+        for text, row in zip(texts, rows, strict=True):
+            row["tier"] = tier_of(str(row.get("tier"))) if "tier" in first else None
+            words.add(text, line=line, language=whole.get("language"), **row)
+    return words.streams()
 
 
 def is_lhotse(file: InputFile) -> bool:
@@ -473,64 +437,49 @@ def is_lhotse(file: InputFile) -> bool:
     return is_supervision or "supervisions" in keys or {"id", "tracks"} <= keys
 
 
-def _supervisions(record: Json, file: InputFile, line: int | None, depth: int = 0) -> Iterator[Json]:
-    """Those of a cut or of a mix. A mix has a clock of its own: `shift` leads to it, within `span`."""
-    if "tracks" not in record or depth > size_limits.NESTING:
-        yield from objects(record.get("supervisions", [record]), "supervisions", file, line)
-        return
-    for track in objects(record["tracks"], "tracks", file, line):
+def _aligned_words(record: Any, file: InputFile, line: int | None, depth: int = 0) -> Iterator[Json]:
+    """The words of a supervision or a cut on the recording's clock; those of a mix on the mix's own."""
+    for track in objects(
+        record.get("tracks", []) if depth < size_limits.NESTING else None, "tracks", file, line
+    ):
         cut, offset = track.get("cut"), track.get("offset", 0)
         start, duration = peek(cut, "start") or 0, peek(cut, "duration") or math.inf
         if not isinstance(cut, dict) or not {type(offset), type(start), type(duration)} <= {int, float}:
             file.skip("A track has no cut, or no times", "Write the manifest again with lhotse.", line)
-        elif not track.get("mute"):
-            for each in _supervisions({"supervisions": []} | cut, file, line, depth + 1):
-                yield (
-                    {"span": (start, start + duration)}
-                    | each
-                    | {
-                        "shift": each.get("shift", 0) + offset - start,
-                        "recording_id": record.get("id"),
-                        "speaker": each.get("speaker") or cut.get("id"),
-                        "channel": None,
-                    }
-                )
+            continue
+        for word in _aligned_words(cut, file, line, depth + 1) if not track.get("mute") else ():
+            if 0 <= (within := word["start"] - start) < duration:
+                labels = {"recording": record.get("id"), "speaker": word["speaker"] or cut.get("id")}
+                yield word | labels | {"start": round(offset + within, 6), "channel": None}
+    listed = record.get("supervisions", [record] if "recording_id" in record else [])
+    for supervision in objects(listed, "supervisions", file, line):
+        items, channel = first_key(supervision.get("alignment"), "word", "words"), lhotse_channel(supervision)
+        labels = {
+            key.removesuffix("_id"): supervision.get(key) for key in ("recording_id", "speaker", "language")
+        }
+        labels["channel"] = None if channel is None else channel + 1
+        file.tally.drop("segments_without_word_times", not isinstance(items, list))
+        for item in items if isinstance(items, list) else ():
+            keys = ("symbol", "start", "duration") if isinstance(item, dict) else (0, 1, 2)
+            text, start, duration = (peek(item, key) for key in keys)
+            if text is None or type(start) not in (int, float):
+                file.skip(f"{shown(item)} is no aligned word", "Write [symbol, start, duration].", line)
+            else:
+                yield labels | {"text": text, "start": start, "duration": duration}
 
 
 def read_lhotse(file: InputFile) -> Iterator[Stream]:
-    """Supervisions, alone or inside cuts, with a word alignment on the recording's clock."""
-    words, seen, aligned = Collector(file), set[int](), False
+    words, seen = Collector(file), set[int]()
     for line, record in records(file):
-        for supervision in _supervisions(record, file, line):
-            items = first_key(supervision.get("alignment"), "word", "words")
-            if not isinstance(items, list):
-                file.tally.drop("segments_without_word_times")
-                continue
-            aligned, channel = True, lhotse_channel(supervision)
-            labels = {key: supervision.get(key) for key in ("speaker", "language")}
-            labels |= {
-                "recording": supervision.get("recording_id"),
-                "channel": None if channel is None else channel + 1,
-            }
-            for item in items:
-                keys = ("symbol", "start", "duration") if isinstance(item, dict) else (0, 1, 2)
-                text, start, duration = (peek(item, key) for key in keys)
-                if text is None:
-                    file.skip(f"{shown(item)} is no aligned word", "Write [symbol, start, duration].", line)
-                    continue
-                if "tracks" in record and type(start) in (int, float) and "span" in supervision:
-                    if not supervision["span"][0] <= start < supervision["span"][1]:
-                        continue
-                    start = round(start + supervision["shift"], 6)
-                # Each cut that a supervision reaches into has all of its words.
-                if supervision is not record:
-                    if (mark := hash(str((labels, text, start)))) in seen:
-                        continue
-                    seen.add(mark)
-                words.add(text, start, duration=duration, line=line, **labels)
-    if not aligned:
+        for word in _aligned_words(record, file, line):
+            # Each cut that a supervision reaches into has all of its words.
+            mark = 0 if "recording_id" in record else hash(str(word.values()))
+            if not mark or mark not in seen:
+                seen.add(mark)
+                words.add(**word, line=line)
+    if not seen:
         raise file.fault('No supervision has a "word" alignment', "Get one from `duplex-vocab align`.")
-    yield from words.streams()
+    return words.streams()
 
 
 def lhotse_channel(supervision: Json) -> int | None:

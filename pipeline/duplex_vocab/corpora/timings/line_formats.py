@@ -1,30 +1,21 @@
 """Word timings in lines, rows, cues and tiers."""
 
 from collections.abc import Iterator
+from itertools import islice
 from operator import itemgetter
 from pathlib import PurePosixPath
 
 import regex
 
 from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora import sheets
 from duplex_vocab.corpora.cleaning import without_markup
 from duplex_vocab.corpora.inputs import InputFile
 from duplex_vocab.corpora.options import ColumnRole, Unit
-from duplex_vocab.corpora.sheets import (
-    DELIMITERS,
-    TABLE_SUFFIXES,
-    Names,
-    Sheet,
-    clock_seconds,
-    find_table,
-    no_columns,
-    split_row,
-    thousands_mark,
-)
+from duplex_vocab.corpora.sheets import Names, Sheet, clock_seconds, find_table, split_row, thousands_mark
 from duplex_vocab.corpora.subtitles import STAMP, Cue, read_cues, take_speaker, unrolled
 from duplex_vocab.corpora.tiers import Tiers, possible_tiers, tiers_of_column
-from duplex_vocab.corpora.timings.collector import Collector
-from duplex_vocab.corpora.timings.fragments import marked_by
+from duplex_vocab.corpora.timings.collector import Collector, marked_by
 
 NAMES: Names = {
     "word": ("word", "text", "token", "label", "words", "transcript", "ortho"),
@@ -50,6 +41,7 @@ _HEADERLESS: dict[str, tuple[ColumnRole, ...]] = {
     "a99a": ("recording", "start", "end", "word"),
 }
 
+_COMMENT = (";;", "#")
 _CTM_ROW = regex.compile(r"\s*\S+\s+(?:[0-9]|[AB])\s+\d*[.,]\d+\s+\d*[.,]\d+\s+\S+(?:\s+[\d.]+)?\s*")
 _CTM_CHANNELS = {"A": 1, "B": 2} | {str(number): number for number in range(10)}
 
@@ -62,7 +54,7 @@ _TOKEN_ID = regex.compile(r"([0-9]{1,9})(?:([-.])([0-9]{1,9}))?")
 def _find_table(file: InputFile) -> Sheet | None:
     if (table := find_table(file, NAMES, _REQUIRED)) or file.options.columns:
         return table
-    for delimiter in DELIMITERS:
+    for delimiter in sheets.DELIMITERS:
         rows = [split_row(line, delimiter) for line in file.head]
         shapes = ["".join("9" if _NUMBER.fullmatch(cell) else "a" for cell in row) for row in rows]
         if shapes and shapes[0] in _HEADERLESS and 2 * shapes.count(shapes[0]) > len(shapes):
@@ -71,19 +63,16 @@ def _find_table(file: InputFile) -> Sheet | None:
 
 
 def is_table(file: InputFile) -> bool:
-    return not file.is_json and (
-        _find_table(file) is not None or (file.named and bool(file.head) and file.suffix in TABLE_SUFFIXES)
-    )
+    is_named_so = file.named and bool(file.head) and file.suffix in sheets.TABLE_SUFFIXES
+    return not file.is_json and (is_named_so or _find_table(file) is not None)
 
 
 def read_table(file: InputFile) -> Iterator[Stream]:
     """CSV, TSV and Parquet with one word a row."""
     table = _find_table(file)
     if table is None:
-        raise no_columns(file, _REQUIRED)
+        raise sheets.no_columns(file, _REQUIRED)
     at = {role: indexes[0] for role, indexes in table.columns.items()}
-    if "end" in at:
-        at.pop("duration", None)
     unit = table.unit("start")
     if len({unit, table.unit("end" if "end" in at else "duration")} - {None}) > 1:
         raise file.fault("The columns of times are in different units", "Convert them to one.")
@@ -102,27 +91,15 @@ def read_table(file: InputFile) -> Iterator[Stream]:
         word, start, end, duration, speaker, recording, tier = pick([*cells, None])
         if number == 1 and not table.header and not regex.search(r"\d", start):
             continue  # columns were given by position, yet there is a header
-        words.add(
-            word.strip() if is_padded else word,
-            start,
-            end,
-            duration=duration,
-            speaker=speaker,
-            recording=recording,
-            tier=None if tier is None else tier_of(str(tier)),
-            line=number,
-        )
-    yield from words.streams()
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith((";;", "#"))
+        word, tier = word.strip() if is_padded else word, None if tier is None else tier_of(str(tier))
+        words.add(word, start, end, duration, recording=recording, speaker=speaker, tier=tier, line=number)
+    return words.streams()
 
 
 def is_ctm(file: InputFile) -> bool:
-    rows = [line for line in file.head if not _is_comment(line)]
-    return file.suffix == ".ctm" or (
-        bool(rows) and not file.options.columns and all(map(_CTM_ROW.fullmatch, rows))
+    rows = [line for line in file.head if not line.lstrip().startswith(_COMMENT)]
+    return file.suffix == ".ctm" or bool(
+        rows and not file.options.columns and all(map(_CTM_ROW.fullmatch, rows))
     )
 
 
@@ -130,25 +107,16 @@ def read_ctm(file: InputFile) -> Iterator[Stream]:
     """NIST CTM: recording, channel, start, duration, word. A channel is a speaker."""
     words = Collector(file, None)
     for number, line in file.lines():
-        if _is_comment(line):
+        if (cells := line.split())[0].startswith(_COMMENT):
             continue
-        cells = line.split()
         if len(cells) < 5:
             file.skip("The line is not a CTM word", "Write: recording channel start duration word.", number)
             continue
         # The eight-column form of NeMo and NIST's rich transcription ends with the speaker.
-        speaker = cells[7] if len(cells) == 8 and cells[7] not in ("NA", "<NA>") else cells[1]
-        channel = _CTM_CHANNELS.get(cells[1].upper())
-        words.add(
-            cells[4],
-            cells[2],
-            duration=cells[3],
-            recording=cells[0],
-            speaker=speaker,
-            channel=channel,
-            line=number,
-        )
-    yield from words.streams()
+        name, side, start, duration, word = cells[:5]
+        speaker = cells[7] if len(cells) == 8 and cells[7] not in ("NA", "<NA>") else side
+        words.add(word, start, None, duration, name, speaker, _CTM_CHANNELS.get(side.upper()), line=number)
+    return words.streams()
 
 
 def _nlp_header(file: InputFile) -> list[str]:
@@ -162,12 +130,9 @@ def is_nlp(file: InputFile) -> bool:
 def read_nlp(file: InputFile) -> Iterator[Stream]:
     """Rev's `.nlp`, as in Earnings-22: a token a line, with its punctuation in a column of its own."""
     if not is_nlp(file):
-        raise file.fault(
-            "The header is missing", "Start the file with token|speaker|ts|endTs|punctuation.", 1
-        )
-    header, words, lines = _nlp_header(file), Collector(file), file.lines()
-    next(lines, None)
-    for number, line in lines:
+        raise file.fault("The header is missing", "Start with token|speaker|ts|endTs|punctuation.", 1)
+    header, words = _nlp_header(file), Collector(file)
+    for number, line in islice(file.lines(), 1, None):
         cells = line.split("|")
         if len(cells) < min(len(header), 4):
             file.skip(f"The row has {len(cells)} cell(s)", "Give it those of the header.", number)
@@ -175,7 +140,7 @@ def read_nlp(file: InputFile) -> Iterator[Stream]:
         row = dict(zip(header, cells, strict=False))
         text = row.get("prepunctuation", "") + row.get("token", "") + row.get("punctuation", "")
         words.add(text, row.get("ts"), row.get("endts"), speaker=row.get("speaker"), line=number)
-    yield from words.streams()
+    return words.streams()
 
 
 def is_poleval(file: InputFile) -> bool:
@@ -195,55 +160,37 @@ def read_poleval(file: InputFile) -> Iterator[Stream]:
         recording = PurePosixPath(cells[0]).stem
         for entry in filter(None, entries):
             words.add(*entry.groups(), recording=recording, speaker=cells[1], line=number)
-    yield from words.streams()
+    return words.streams()
 
 
 def is_conllu(file: InputFile) -> bool:
-    return file.suffix == ".conllu" or any(
-        line.count("\t") == 9 and "AlignBegin=" in line for line in file.head
-    )
-
-
-def _sentences(file: InputFile) -> Iterator[tuple[dict[str, str], list[tuple[int, list[str]]]]]:
-    """Each sentence's comments and rows."""
-    comments: dict[str, str] = {}
-    rows: list[tuple[int, list[str]]] = []
-    for number, line in file.lines():
-        if line.startswith("#"):
-            if rows:
-                yield comments, rows
-                comments, rows = {}, []
-            key, _, value = line[1:].partition("=")
-            comments[key.strip()] = value.strip()
-        elif len(cells := line.strip().split("\t")) == 10 and _TOKEN_ID.fullmatch(cells[0]):
-            rows.append((number, cells))
-        else:
-            file.skip(
-                "The line is not a CoNLL-U token", "Give it an id and ten columns, split by tabs.", number
-            )
-    yield comments, rows
+    return file.suffix == ".conllu" or any(row.count("\t") == 9 and "AlignBegin=" in row for row in file.head)
 
 
 def read_conllu(file: InputFile) -> Iterator[Stream]:
     """CoNLL-U with `AlignBegin` and `AlignEnd`, in milliseconds, in the last column."""
-    words, recording = Collector(file, "ms"), None
-    for comments, rows in _sentences(file):
-        recording = (
-            PurePosixPath(comments.get("sound_url", "")).stem or comments.get("newdoc id") or recording
-        )
-        speaker = comments.get("speaker_id") or comments.get("speaker")
-        position = 0
-        while position < len(rows):
-            number, cells = rows[position]
-            first, _, last = cells[0].partition("-")
-            # A contraction such as French "du" is spoken as one word; its parts follow, with the times.
-            span = 1 + (max(0, int(last) - int(first) + 1) if last else 0)
-            notes = "|".join(row[9] for _, row in rows[position : position + span])
-            position += span
-            if cells[3] != "PUNCT" and "." not in first:
-                begins, ends = _BEGIN.findall(notes) or [None], _END.findall(notes) or [None]
-                words.add(cells[1], begins[0], ends[-1], recording=recording, speaker=speaker, line=number)
-    yield from words.streams()
+    words, recording, speaker, lines = Collector(file, "ms"), None, None, file.lines()
+    comments: dict[str, str] = {}
+    for number, line in lines:
+        if line.startswith("#"):
+            key, _, value = line[1:].partition("=")
+            comments[key.strip()] = value.strip()
+            continue
+        if comments:
+            sound = PurePosixPath(comments.get("sound_url", "")).stem
+            recording = sound or comments.get("newdoc id") or recording
+            speaker, comments = comments.get("speaker_id") or comments.get("speaker"), {}
+        if len(cells := line.strip().split("\t")) != 10 or not _TOKEN_ID.fullmatch(cells[0]):
+            file.skip("The line is not a CoNLL-U token", "Give it an id and ten columns.", number)
+            continue
+        # A contraction such as French "du" is spoken as one word; its parts follow, with the times.
+        first, _, last = cells[0].partition("-")
+        parts = islice(lines, max(0, int(last) - int(first) + 1) if last else 0)
+        notes = "|".join([cells[9], *(part.strip().rpartition("\t")[2] for _, part in parts)])
+        if cells[3] != "PUNCT" and "." not in first:
+            begins, ends = _BEGIN.findall(notes) or [None], _END.findall(notes) or [None]
+            words.add(cells[1], begins[0], ends[-1], recording=recording, speaker=speaker, line=number)
+    return words.streams()
 
 
 def _said(text: str, file: InputFile) -> str:
@@ -257,9 +204,8 @@ def _timed_parts(cue: Cue, stamped: bool) -> list[tuple[str, float, float | None
         return list(cue.entries)
     parts = STAMP.split(" ".join(cue.lines))
     starts = [cue.start_s, *map(clock_seconds, parts[1::2])]
-    return [
-        (part, start, None if stamped else cue.end_s) for part, start in zip(parts[::2], starts, strict=True)
-    ]
+    end = None if stamped else cue.end_s
+    return [(part, start, end) for part, start in zip(parts[::2], starts, strict=True)]
 
 
 def read_captions(file: InputFile) -> Iterator[Stream]:
@@ -271,9 +217,7 @@ def read_captions(file: InputFile) -> Iterator[Stream]:
     stamped = any(map(STAMP.search, texts))
     by_line = stamped or any(cue.entries for cue in cues)
     if not by_line and 2 * sum(len(text.split()) > 1 for text in texts) > len(texts):
-        mend = (
-            "Put them beside their audio and run `duplex-vocab align`, or use YouTube's automatic captions."
-        )
+        mend = "Put them beside their audio and run `duplex-vocab align`."
         raise file.fault("These subtitles have times for lines, not for words", mend)
     # Highlighted lines are Whisper's.
     words = Collector(file, tokens=by_line and not stamped)
@@ -287,7 +231,7 @@ def read_captions(file: InputFile) -> Iterator[Stream]:
             words.add(first, start, end, speaker=speaker, line=cue.number)
             for other in others:
                 words.add(other, None, speaker=speaker, line=cue.number)
-    yield from words.streams()
+    return words.streams()
 
 
 def read_tiers(file: InputFile, tiers: Tiers, unit: Unit) -> Iterator[Stream]:
@@ -296,4 +240,4 @@ def read_tiers(file: InputFile, tiers: Tiers, unit: Unit) -> Iterator[Stream]:
     for tier in words.tiers:
         for text, start, end in tiers[tier]:
             words.add(text, start, end, tier=tier)
-    yield from words.streams()
+    return words.streams()

@@ -16,8 +16,7 @@ from duplex_vocab.core.records import UNKNOWN_LANGUAGE, Stream, Word
 from duplex_vocab.core.store import atomic_file
 from duplex_vocab.corpora.cleaning import without
 from duplex_vocab.corpora.inputs import InputFile, column_names, open_parquet, peek, shown
-from duplex_vocab.corpora.timings.collector import first_channel, names_language
-from duplex_vocab.corpora.timings.fragments import joined
+from duplex_vocab.corpora.timings.collector import first_channel, joined, names_language
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import is_word
 
