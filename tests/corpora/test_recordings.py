@@ -118,6 +118,7 @@ def test_laughed_and_broken_words_are_words(tmp_path):
         ("bad.cha", "@Begin\nA: hello", "line 2: The line is not CHAT"),
         ("bad.eaf", WITH_SPANS["elan.eaf"][:-30], "Not valid XML"),
         ("bad.json", '{"a": {"b": {"text": "hello"}}}', "layout is not known"),
+        ("bad.csv", each("{first},{s},{e}", head="speaker,start,end\n"), "--column text=NAME"),
         ("bad.rttm", "hello", "line 1: The line is not an RTTM turn"),
         ("bad.txt", "привет всем вам", "not in the script of en"),
     ],

@@ -83,6 +83,8 @@ WITH_SPANS = {
     + f"</TIME_ORDER>{_tier('Ann Lée')}{_tier('Bo Ek')}</ANNOTATION_DOCUMENT>",
     "header.csv": each("{first},{s},{e},{w}", head="Speaker,Start Time,End Time,Text\n"),
     "no-header.csv": each('{s},{e},{first},"{w}"'),
+    "quoted.txt": each('"{s}"\t"{e}"\t"{first}"\t"{w}"'),
+    "no-break.srt": each(_CUE + "{name} : {w}", "\n\n").replace(" ", "\u00a0"),
     "durations.tsv": each("{z}\t{s}\t{d}\t{w}", head="channel\tstart\tduration\ttext\n"),
     "lines.jsonl": each('{{"speaker":"{first}","start":{s},"end":{e},"text":"{w}"}}'),
     "chime.json": each(

@@ -238,7 +238,8 @@ def read_rttm(file: InputFile) -> list[Segment]:
         kind, *cells = line.split()
         if kind.upper() == "SPEAKER" and len(cells) >= 7:
             # The name, which may hold spaces, stands before the last two fields.
-            row = {"start": cells[2], "duration": cells[3], "speaker": " ".join(cells[6:-2] or cells[6:7])}
+            name = " ".join(cells[6:-2] or cells[6:7]).partition(" <NA>")[0]
+            row = {"start": cells[2], "duration": cells[3], "speaker": name}
             turns.append((cells[0], turn := timed_segment(file, number, row)))
             is_sound = turn.end_s is not None
         else:
@@ -304,7 +305,7 @@ def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
 def _read_table(file: InputFile) -> list[Segment]:
     if table := find_table(file, TURN_COLUMNS, ["text"]):
         return as_turns([turn for _, turn in table_turns(table)])
-    if has_turns(file):
+    if has_turns(file) and not find_table(file, TURN_COLUMNS, ["start"]):
         return _read_plain(file)
     raise no_columns(file, ["text"])
 

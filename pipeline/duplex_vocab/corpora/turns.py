@@ -16,7 +16,8 @@ import regex
 
 from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.sheets import CLOCK, clock_seconds
+from duplex_vocab.corpora.sheets import CLOCK, clock_seconds, split_row
+from duplex_vocab.text.words import nfc
 
 _NUMBER = r"[0-9]{1,8}(?:[.,][0-9]{1,9})?"
 _TO = r"(?:\h*+(?:-->|->|[-–,;])\h*+|\h++)"
@@ -34,7 +35,7 @@ _WHEN = (
 )
 _TIME_CELL = regex.compile(rf"(?<start>{CLOCK}|{_NUMBER})s?|{_WHEN}")
 _TIMED_LINE = regex.compile(rf"(?<name>.{{0,60}}?)(?<gap>:?\h*+){_WHEN}\h*+(?<colon>[:：])?(?<rest>.*)")
-_COMMA_BETWEEN_TIMES = regex.compile(r"\d[.:]\d+, ?\d+[.:]\d")
+_COMMA_BETWEEN_TIMES = regex.compile(r'\d[.:]\d+"?, ?"?\d+[.:]\d')
 
 # A name is one word, or up to five of which the first and the last do not begin in lower case.
 _WORD = r"[\p{L}\p{N}][\w.'’#-]{0,19}"
@@ -77,7 +78,7 @@ _TITLE_LINES, _MOST = 15, 0.7
 
 def split_turns(text: str, tally: Tally) -> list[Segment]:
     """A segment for each turn, with the times that it states. Prose is one segment."""
-    lines = [line.strip(" ") for line in text.splitlines() if line.strip()]
+    lines = [line.strip(" ") for line in _plain(text).splitlines() if line.strip()]
     said = [line for line in lines if not _SERVICE_LINE.fullmatch(line)]
     if not (blocks := timed_blocks(said, tally)):
         said = [line.strip() for line in said if not regex.fullmatch(rf"\s*{CLOCK}\s*", line)]
@@ -89,6 +90,11 @@ def split_turns(text: str, tally: Tally) -> list[Segment]:
     if blocks or any(turn.speaker for turn in turns):
         turns = [replace(turn, text=" ".join(_MARKS.sub("", turn.text).split())) for turn in turns]
     return turns
+
+
+def _plain(text: str) -> str:
+    """Word processors put spaces that do not break into names, and before a colon."""
+    return nfc(regex.sub(r"\p{Zs}", " ", text))
 
 
 def timed_blocks(lines: list[str], tally: Tally) -> list[Segment]:
@@ -126,21 +132,20 @@ def _times(found: regex.Match[str] | None) -> list[float | None]:
 
 def _in_columns(lines: list[str], separator: str) -> dict[int, Segment]:
     """Lines of cells, by their index. What a column holds shows in its cells."""
-    timed = {
-        at: line
+    split = {
+        at: split_row(line, separator)
         for at, line in enumerate(lines)
-        if separator in line
-        and (separator != "," or _COMMA_BETWEEN_TIMES.search(line, endpos=200))
-        and any(_TIME_CELL.fullmatch(cell.strip()) for cell in line.split(separator, 20))
+        if separator in line and (separator != "," or _COMMA_BETWEEN_TIMES.search(line, endpos=200))
     }
+    timed = {at: row for at, row in split.items() if any(map(_TIME_CELL.fullmatch, map(str.strip, row[:20])))}
     if len(timed) < len(lines) / 2 or not timed:
         return {}
     # Only a tab never stands among the words.
-    splits = min(20, (mode if separator == "\t" else min)([line.count(separator) for line in timed.values()]))
-    rows = [(line.split(separator, splits) + [""] * splits)[: splits + 1] for line in timed.values()]
+    last = min(20, (mode if separator == "\t" else min)(map(len, timed.values()))) - 1
+    rows = [[*(row + [""] * last)[:last], separator.join(row[last:])] for row in timed.values()]
     times, whole_numbers, texts = list[np.ndarray](), list[np.ndarray](), list[list[str]]()
     for column in zip(*rows, strict=True):
-        cells = [cell.strip() if separator == "\t" else cell.strip('" ') for cell in column]
+        cells = [cell.strip() for cell in column]
         starts, ends = np.array([_times(_TIME_CELL.fullmatch(cell)) for cell in cells], float).T
         if np.isfinite(starts).mean() > _MOST:
             are_whole = sum(map(str.isdecimal, cells)) == np.isfinite(starts).sum()
@@ -236,6 +241,7 @@ def _is_heading(found: regex.Match[str]) -> bool:
 
 def with_speakers(blocks: list[Segment], tally: Tally) -> list[Segment]:
     """The blocks parted at labels such as `Agent:`. A colon in prose is only punctuation."""
+    blocks = [replace(block, text=_plain(block.text)) for block in blocks]
     blocks = [
         block if block.speaker else replace(block, text=_ROLE_WITHOUT_COLON.sub(r"\1\2:", block.text))
         for block in blocks

@@ -486,4 +486,4 @@ def lhotse_channel(supervision: Json) -> int | None:
     """A list of several channels says that the speaker is heard on them all."""
     channel = supervision.get("channel")
     channel = channel[0] if isinstance(channel, list) and len(channel) == 1 else channel
-    return channel if type(channel) is int and channel >= 0 else None
+    return int(channel) if type(channel) in (int, float) and 0 <= channel < 1000 else None

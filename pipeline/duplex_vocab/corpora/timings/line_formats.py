@@ -159,7 +159,7 @@ def read_poleval(file: InputFile) -> Iterator[Stream]:
             continue
         recording = PurePosixPath(cells[0]).stem
         for entry in filter(None, entries):
-            words.add(*entry.groups(), recording=recording, speaker=cells[1], line=number)
+            words.add(entry[1], entry[2], entry[3], recording=recording, speaker=cells[1], line=number)
     return words.streams()
 
 
