@@ -14,7 +14,7 @@ import numpy as np
 
 from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora.read import read_timings
-from duplex_vocab.measure.fitting import fit_frames
+from duplex_vocab.measure.placement import fit_frames
 from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
 from duplex_vocab.trainset.proof import Proof
 from duplex_vocab.trainset.speakers import by_speaker

@@ -231,3 +231,14 @@ def test_two_conversations_of_one_name_get_a_file_each(tmp_path):
         )
     assert main(["convert", str(tmp_path / "in"), "--to", "moshi", "--out", str(tmp_path / "out")]) == 0
     assert sorted(map(main_words, tmp_path.glob("out/**/*.json"))) == [["já"], ["nei"]]
+
+
+def test_a_second_conversion_leaves_no_file_of_the_first(tmp_path):
+    def convert(*names):
+        write_jsonl(tmp_path / "in.jsonl", [Stream(name, "en", [("Hi", 0.53, 0.74)]) for name in names])
+        assert main(["convert", str(tmp_path / "in.jsonl"), "--to", "moshi", "--out", str(tmp_path)]) == 0
+        return sorted(path.name for path in tmp_path.glob("*.json"))
+
+    (tmp_path / "mine.json").write_text("{}")
+    assert convert("a", "b") == ["a.json", "b.json", "mine.json"]
+    assert convert("a") == ["a.json", "mine.json"]

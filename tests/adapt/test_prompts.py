@@ -104,16 +104,15 @@ def seconds_heard(path):
 
 
 @pytest.mark.parametrize(
-    ("own", "other", "wordless", "allowed"),
+    ("own", "other", "allowed"),
     [
-        (turn(1, 4) + turn(10, 40), [], [], range(9, 41)),
-        (turn(1, 9) + turn(20, 26), turn(2, 8), [], range(19, 27)),
-        (turn(1, 9) + turn(20, 26), [], [(2.0, 8.0)], range(19, 27)),
-        (turn(1, 3) + turn(4, 6) + turn(7, 9) + turn(30, 40), turn(29, 41), [], range(10)),
+        (turn(1, 4) + turn(10, 40), [], range(9, 41)),
+        (turn(1, 9) + turn(20, 26), turn(2, 8), range(19, 27)),
+        (turn(1, 3) + turn(4, 6) + turn(7, 9) + turn(30, 40), turn(29, 41), range(10)),
     ],
 )
-def test_a_voice_is_5_to_10_s_of_the_speaker_alone(call, tmp_path, own, other, wordless, allowed):
-    assert write_voice_prompt(call, {"main": own, "other": other}, tmp_path / "voice.wav", wordless)
+def test_a_voice_is_5_to_10_s_of_the_speaker_alone(call, tmp_path, own, other, allowed):
+    assert write_voice_prompt(call, {"main": own, "other": other}, tmp_path / "voice.wav")
     samples, rate = soundfile.read(tmp_path / "voice.wav")
     assert rate == 24_000 and samples.ndim == 1 and 5 <= len(samples) / rate <= 10
     assert pyloudnorm.Meter(rate).integrated_loudness(samples) == pytest.approx(-24, abs=0.1)

@@ -28,7 +28,7 @@ _BYTES_PER_LOGIT = 5 * 4
 _MOST_PASSES = 3
 # The learning rate's warm-up takes a twentieth of the steps, and fails if that is one step.
 _FEWEST_STEPS = 40
-_SAVES = 20
+_MOST_SAVES, _FEWEST_STEPS_A_SAVE = 20, 20
 # Both trainers evaluate on the first 40 batches of their list, and on no others.
 _EVAL_BATCHES = 40
 _FEWEST_TO_HOLD_OUT, _HELD_OUT_SHARE, _SPREAD_RECORDINGS = 10, 0.05, 20
@@ -104,7 +104,8 @@ def training_yaml(
         budget = {"audio_silence_frames": GAP_FRAMES, "prompt_budget_frames": chunks.prefix_frames}
         chunking["system_prompt"] = {"enable": True, **budget}
     steps = training_steps(train_chunks)
-    passes, between_saves = steps * _CHUNKS_A_STEP / train_chunks, math.ceil(steps / _SAVES)
+    passes = steps * _CHUNKS_A_STEP / train_chunks
+    between_saves = max(math.ceil(steps / _MOST_SAVES), _FEWEST_STEPS_A_SAVE)
     sections = {
         f"Written by `duplex-vocab adapt --trainer {trainer.name}`. Copy it before you change it.": {
             "data": {

@@ -13,9 +13,9 @@ from duplex_vocab.core.stored import read_object
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.measure.encoders import Encoder, SentencePieceEncoder, load_encoder
-from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING
+from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, fit_frames, shift_frames
 from duplex_vocab.measure.word_table import Array
-from duplex_vocab.text.scripts import looks_unspaced
+from duplex_vocab.text.languages import looks_unspaced
 from duplex_vocab.text.words import is_word, runs_on
 from duplex_vocab.trainset.prompts import Prompt, prefix_length
 from duplex_vocab.trainset.proof import Kept, LosslessMode, Proof, replay, speech_frames_lost
@@ -167,8 +167,6 @@ class AlignmentWriter:
     def _place(
         self, onsets: Array, tokens: Array, seconds: float, is_exact: bool
     ) -> tuple[dict[str, Array], float]:
-        from duplex_vocab.measure.fitting import fit_frames, shift_frames
-
         # An entry without tokens overwrites the word before it all the same.
         onsets, tokens, step = self.chunks.stretched(onsets), np.maximum(tokens, 1), self.chunks.step_frames
         end = self.chunks.frames_in(round(seconds * 1000))

@@ -3,7 +3,7 @@
 import math
 import re
 import wave
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -144,20 +144,15 @@ def _text_frames(personas: list[str], encoder: Encoder) -> int:
     return 2 * GAP_FRAMES + max(map(len, encoder.ids_alone(tagged)))
 
 
-def write_voice_prompt(
-    audio: Path, speakers: Speakers, target: Path, other_speech: Sequence[tuple[float, float]] = ()
-) -> bool:
-    """Write 5 to 10 s of the left channel in which the main speaker talks alone, if there is that much.
-
-    `other_speech` has the seconds in which someone else is heard, with or without words in `speakers`.
-    """
+def write_voice_prompt(audio: Path, speakers: Speakers, target: Path) -> bool:
+    """Write 5 to 10 s of the left channel in which the main speaker talks alone, if there is that much."""
     import pyloudnorm
     import soundfile
 
     clips = []
     with audio.open("rb") as file, soundfile.SoundFile(file) as sound:
         rate = sound.samplerate
-        for start, end in _voice_stretches(speakers, other_speech, sound.frames * 1000 // rate):
+        for start, end in _voice_stretches(speakers, sound.frames * 1000 // rate):
             sound.seek(start * rate // 1000)
             left = sound.read((end - start) * rate // 1000, always_2d=True)[:, 0]
             clip = resample(left, rate, _SAMPLE_RATE)
@@ -178,14 +173,11 @@ def write_voice_prompt(
     return True
 
 
-def _voice_stretches(
-    speakers: Speakers, other_speech: Sequence[tuple[float, float]], length_ms: int
-) -> list[tuple[int, int]]:
+def _voice_stretches(speakers: Speakers, length_ms: int) -> list[tuple[int, int]]:
     """The longest run of clean words or, where that is too short, the longest few."""
     chosen, total = [], 0
     runs = (
-        (max(start - _MARGIN_MS, 0), min(end + _MARGIN_MS, length_ms))
-        for start, end in _clean_runs(speakers, other_speech)
+        (max(start - _MARGIN_MS, 0), min(end + _MARGIN_MS, length_ms)) for start, end in _clean_runs(speakers)
     )
     for start, end in sorted(runs, key=lambda run: run[0] - run[1]):
         chosen.append((start, end))
@@ -195,11 +187,10 @@ def _voice_stretches(
     return []
 
 
-def _clean_runs(speakers: Speakers, other_speech: Sequence[tuple[float, float]]) -> list[tuple[int, int]]:
+def _clean_runs(speakers: Speakers) -> list[tuple[int, int]]:
     """Runs of the main speaker's words, in ms, without a long pause and without another voice."""
     main, *others = speakers.values()
-    spans = [(start, end) for words in others for _, start, end in words]
-    busy = np.array([*spans, *((start * 1000, end * 1000) for start, end in other_speech)]).reshape(-1, 2)
+    busy = np.array([(start, end) for words in others for _, start, end in words]).reshape(-1, 2)
 
     def is_clean(start: int, end: int) -> bool:
         return not ((busy[:, 0] < end + _CLEARANCE_MS) & (busy[:, 1] > start - _CLEARANCE_MS)).any()
