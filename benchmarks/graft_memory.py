@@ -20,8 +20,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MOSHI_7B
-from duplex_vocab.moshi.tensors import Tensor, TensorFile, write_tensors
+from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MOSHI_7B, Tensor, TensorFile, write_tensors
 from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token
 from support.helium import write_helium

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from duplex_vocab.moshi.checkpoint import TensorFile
 from duplex_vocab.moshi.donor import Donor
 from duplex_vocab.moshi.graft import spelling_blends
-from duplex_vocab.moshi.tensors import TensorFile
 from duplex_vocab.vocab.tokenizer_files import ModelProto
 from duplex_vocab.vocab.unigram import read_model, tokens_of_model
 

@@ -14,9 +14,8 @@ from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.placement import text_stream
-from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MIMI_NAME, MOSHI_7B
+from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MIMI_NAME, MOSHI_7B, TensorFile
 from duplex_vocab.moshi.graft import graft, spelling_blends
-from duplex_vocab.moshi.tensors import TensorFile
 from duplex_vocab.vocab.tokenizer_files import ModelProto, write_tokenizer
 from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token

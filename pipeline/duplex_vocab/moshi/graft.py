@@ -22,14 +22,17 @@ from duplex_vocab.moshi.checkpoint import (
     TOKENIZER_NAME,
     TWO_STREAMS,
     WEIGHTS_NAME,
+    Blend,
     Checkpoint,
+    RowMatrix,
+    Tensor,
     check_output,
     check_same_ids,
     open_checkpoint,
     predicts_user_stream,
     without_user_stream,
+    write_tensors,
 )
-from duplex_vocab.moshi.tensors import Blend, RowMatrix, Tensor, write_tensors
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.trainset.trainers import Trainer
 from duplex_vocab.vocab.tokenizer_files import Json, ModelProto, filled_model, model_file

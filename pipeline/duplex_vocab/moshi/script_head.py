@@ -12,8 +12,7 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import write_json
-from duplex_vocab.moshi.checkpoint import HEAD, check_output, check_same_ids, open_checkpoint
-from duplex_vocab.moshi.tensors import write_tensors
+from duplex_vocab.moshi.checkpoint import HEAD, check_output, check_same_ids, open_checkpoint, write_tensors
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 from duplex_vocab.vocab.vocabulary import BLOCKS, block_of
 
