@@ -14,22 +14,23 @@ from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
     add_options,
-    add_plot_argument,
     add_reading_arguments,
     add_rule_options,
-    check_plot_name,
     from_options,
     language_files,
     reading_options,
-    save_plot,
 )
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import COMPARISON, TEXT_STREAMS
 from duplex_vocab.core.tally import Tally, drop_phrases, log
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from duplex_vocab.core.records import Stream
 
+# Each kind of file, and the entry by which it would differ from run to run.
+_DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
 _SCORE_LINES = (
     ("Words scored", "words", "{:,}"),
     ("Unmatched words", "unmatched_words", "{:,}"),
@@ -46,6 +47,24 @@ _SCORE_LINES = (
     ("Words under two frames", "short_words", "{:.1%}"),
     ("The same in the reference", "reference_short_words", "{:.1%}"),
 )
+
+
+def _add_plot_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
+
+
+def _check_plot_name(path: Path | None) -> None:
+    if path and path.suffix.lower() not in _DATES:
+        raise InputError("Cannot draw this kind of file", "End its name in .png, .svg or .pdf.", path)
+
+
+def _save_plot(figure: "Figure", path: Path) -> None:
+    from matplotlib import rc_context
+
+    from duplex_vocab.core.publish import output_file
+
+    with output_file(path) as partial, rc_context({"svg.hashsalt": "duplex-vocab"}):
+        figure.savefig(partial, dpi=150, metadata={_DATES[path.suffix.lower()]: None})
 
 
 def _add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +108,7 @@ def compare_arguments(parser: argparse.ArgumentParser) -> None:
         "--tokenizer", required=True, action="append", metavar="T", help=f"{TOKENIZER} May be repeated."
     )
     parser.add_argument("--frame-ms", metavar="MS,MS...", help="The frame lengths. Default: 40,80,160.")
-    add_plot_argument(parser)
+    _add_plot_argument(parser)
     _add_measuring_arguments(parser)
 
 
@@ -106,7 +125,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
     """Compare tokenizers on the same word timings, at several frame lengths."""
     from duplex_vocab.report.measured import compare
 
-    check_plot_name(arguments.plot)
+    _check_plot_name(arguments.plot)
     comparison = compare(
         arguments.timings,
         arguments.tokenizer,
@@ -118,7 +137,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
     content = {**COMPARISON.stamp, "results": comparison.results}
     print(json.dumps(content, indent=2) if arguments.json else comparison)
     if arguments.plot:
-        save_plot(comparison.plot(), arguments.plot)
+        _save_plot(comparison.plot(), arguments.plot)
 
 
 def table_arguments(parser: argparse.ArgumentParser) -> None:
@@ -199,7 +218,7 @@ def show_arguments(parser: argparse.ArgumentParser) -> None:
         "--start", type=float, metavar="S", help="Begin at the first word from this second on."
     )
     parser.add_argument("--seconds", type=float, default=4, metavar="S", help="How much to show. Default: 4.")
-    add_plot_argument(parser)
+    _add_plot_argument(parser)
     _add_placing_arguments(parser)
 
 
@@ -226,7 +245,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     """Show one utterance on the frame grid, with the tokens that each tokenizer loses."""
     from duplex_vocab.report.grid import frame_grid
 
-    check_plot_name(arguments.plot)
+    _check_plot_name(arguments.plot)
     options = _placing_options(arguments)
     grid = frame_grid(
         _stream_to_show(arguments),
@@ -242,7 +261,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     else:
         print(text)
     if arguments.plot:
-        save_plot(grid.plot(), arguments.plot)
+        _save_plot(grid.plot(), arguments.plot)
 
 
 def stream_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_a
 from duplex_vocab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pydantic import BaseModel
 
     from duplex_vocab.corpora.options import ReadOptions
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="BaseModel")
 
 TOKENIZER = "A hub name, a folder, a tokenizer.json or a .model file."
-# Each kind of file, and the entry by which it would differ from run to run.
-_DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:
@@ -87,18 +84,6 @@ def add_rule_options(parser: argparse.ArgumentParser, *keys: str) -> None:
 
     usages = {"frame_ms": "--frame-ms MS", "encoding": "--encoding", "loss_limit": "--loss-limit X"}
     add_options(parser, Rule, *(usages[key] for key in keys))
-
-
-def add_frame_argument(parser: argparse.ArgumentParser) -> None:
-    add_rule_options(parser, "frame_ms")
-
-
-def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
-    add_rule_options(parser, "encoding")
-
-
-def add_loss_limit_argument(parser: argparse.ArgumentParser) -> None:
-    add_rule_options(parser, "loss_limit")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
@@ -174,46 +159,11 @@ def language_files(arguments: argparse.Namespace) -> "LanguageFiles":
     return LanguageFiles.of(arguments.language, arguments.timings, arguments.text, *options)
 
 
-def add_trainer_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options of the commands that write the files of Kyutai's trainer."""
-    parser.add_argument(
-        "--mode",
-        choices=("fit", "shift"),
-        help="so that no token is lost, words move as little as possible, earlier or later (fit, the "
-        "default), or wait for the word before (shift)",
-    )
-    parser.add_argument(
-        "--chunk-seconds",
-        type=float,
-        metavar="S",
-        help="the trainer's duration_sec: no word may cross a multiple of it (default: 100)",
-    )
-
-
-def add_plot_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")
-
-
-def check_plot_name(path: Path | None) -> None:
-    if path and path.suffix.lower() not in _DATES:
-        raise InputError("Cannot draw this kind of file", "End its name in .png, .svg or .pdf.", path)
-
-
-def save_plot(figure: "Figure", path: Path, dpi: int = 150) -> None:
-    from matplotlib import rc_context
-
-    from duplex_vocab.core.publish import output_file
-
-    with output_file(path) as partial, rc_context({"svg.hashsalt": "duplex-vocab"}):
-        figure.savefig(partial, dpi=dpi, metadata={_DATES[path.suffix.lower()]: None})
-
-
 def print_result(summary: "Summary", out: Path, folders: list[str]) -> None:
     from duplex_vocab.report.pages import WIDTH, first_screen
     from duplex_vocab.report.summary import STAND_IN_WARNING
 
-    # The trainer is run from its own folder.
-    print(first_screen(summary, str(out.resolve() if summary.training else out)))
+    print(first_screen(summary, str(out)))
     if "tokenizer" in folders:
         print(f"Tokenizer: {out / 'tokenizer'}")
     if "report" in folders:
