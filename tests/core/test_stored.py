@@ -1,11 +1,16 @@
 """The one loader of stored formats."""
 
 import json
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.report.summary import LanguageDetails, LanguageFigures, Summary
+from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.verdicts import TrainingFacts
 
 CONFIG = 'format_version = 1\nname = "Ísland"\n'
 
@@ -42,3 +47,10 @@ def test_older_files_come_out_as_todays(tmp_path):
     assert stored.LOSS_LIMITS.load(path)["limits"] == [{"model": "openai/whisper-large-v3-turbo"}]
     path.write_text('["report/index.html"]')
     assert stored.WRITTEN_FILES.load(path) == {"report/index.html": None}
+
+
+def test_the_manual_names_every_key_of_a_summary():
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    keys = [key for model in (Summary, LanguageFigures, LanguageDetails) for key in model.model_fields]
+    keys += [field.name for record in (TrainingFacts, Proof) for field in fields(record)]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
