@@ -124,8 +124,9 @@ def test_a_wav_is_heard_to_its_end_whatever_size_it_states(stated):
     assert heard(bytes(content)) == [pytest.approx([1], abs=0.001)]
 
 
-def test_a_tag_after_a_wav_is_not_sound():
-    assert decode_audio(written(beep(RATE), RATE) + b"ID3" + b"picture" * 999, RATE).shape == (1, 2 * RATE)
+@pytest.mark.parametrize("tag", [b"ID3", b"iXML\x51\x1b\0\0"])
+def test_a_tag_after_a_wav_is_not_sound(tag):
+    assert decode_audio(written(beep(RATE), RATE) + tag + b"picture" * 999, RATE).shape == (1, 2 * RATE)
 
 
 def test_what_cannot_be_heard_is_refused_with_its_cause(tmp_path):

@@ -27,8 +27,9 @@ _LOWEST_RATE, _LONGEST_HOURS = 1000, 24
 # Some containers' timestamps waver by less than this. It is under one frame of text.
 _CLOCK_SLACK_SECONDS = 0.06
 _DAMAGED_SHARE = 0.1
-# What may follow a WAV without being sound: a tag, or a little padding.
-_TAG, _LONGEST_TAIL_BYTES = re.compile(rb"(?i)\0?(id3|tag|apetag|list)"), 1024
+_WAV = re.compile(rb"(?s)RIFF(....)WAVE")
+# What may follow a WAV without being sound: a tag, a chunk, or a little padding.
+_TAG, _LONGEST_TAIL_BYTES = re.compile(rb"(?s)\0?(ID3|TAG|APETAG|[\w ]{4}...\0)"), 1024
 # Full scale is 1. Integers that were saved as floats lie far beyond it.
 _LOUDEST_SAMPLE = 1000
 BLOCK_SAMPLES = 2**17
@@ -131,18 +132,17 @@ def _open(content: Path | bytes, place: Path | str | None) -> BinaryIO:
 def _parts(content: Path | bytes) -> Iterator[dict[str, str]]:
     """FFmpeg's options for each part of a file. It believes a WAV's size, though more sound may follow."""
     with _open(content, content if isinstance(content, Path) else None) as file:
-        start, header = 0, file.read(8)
-        while header.startswith(b"RIFF"):
-            end = start + 8 + int.from_bytes(header[4:], "little")
-            file.seek(end)
+        start, wav = 0, _WAV.match(file.read(12))
+        if not wav:
+            yield {}
+        while wav:
+            options = {"skip_initial_bytes": str(start)}
+            start = file.seek(start + 8 + int.from_bytes(wav[1], "little"))
             rest = file.read(_LONGEST_TAIL_BYTES)
-            if not rest.startswith(b"RIFF"):
-                break
-            yield {"skip_initial_bytes": str(start)}
-            start, header = end, rest[:8]
-        # A recorder that was stopped, or that passed 4 GB, leaves a size that is too small.
-        goes_on = header.startswith(b"RIFF") and len(rest) == _LONGEST_TAIL_BYTES and not _TAG.match(rest)
-        yield {"skip_initial_bytes": str(start)} | ({"ignore_length": "1"} if goes_on else {})
+            # A recorder that was stopped, or that passed 4 GB, leaves a size that is too small.
+            if not (wav := _WAV.match(rest)) and len(rest) == _LONGEST_TAIL_BYTES and not _TAG.match(rest):
+                options["ignore_length"] = "1"
+            yield options
 
 
 @contextmanager
