@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from threading import Lock
+from typing import Literal
 
 import numpy as np
 import torch
@@ -52,6 +53,8 @@ _SHORTEST_STRETCH = round(0.2 * SAMPLE_RATE)
 _REFERENCE_GAP, _REFERENCE_MARGIN = SAMPLE_RATE, round(0.3 * SAMPLE_RATE)
 _AROUND_GIVEN_WORDS = SAMPLE_RATE
 _LANGUAGE_SECONDS = 7
+
+Attempt = Literal["first", "halved", "alone"]
 
 
 def load_model(whisper: WhisperFiles, settings: AlignSettings) -> tuple[Whisper, Batcher]:
@@ -348,12 +351,13 @@ class Aligner:
                 )
         return self.precise
 
-    def _transcribed(self, windows: Sequence[Chunk], is_retry: bool = False) -> list[list[Stream]]:
-        """One stream for each window. What loops is halved, and what got no word is heard again alone."""
+    def _transcribed(self, windows: Sequence[Chunk], attempt: Attempt = "first") -> list[list[Stream]]:
+        """One stream for each window. What fails is halved, and what got no word is heard again alone."""
         if self.is_precise and not self.has_profile and len(windows) > _PROFILE_CHUNKS:
-            first = self._transcribed(windows[:_PROFILE_CHUNKS], is_retry)
-            return first + self._transcribed(windows[_PROFILE_CHUNKS:], is_retry)
-        results = self.batcher.run(windows, self.transcriber.frames, self._write, decodes=True)
+            first = self._transcribed(windows[:_PROFILE_CHUNKS], attempt)
+            return first + self._transcribed(windows[_PROFILE_CHUNKS:], attempt)
+        write = partial(self._write, is_retry=attempt != "first")
+        results = self.batcher.run(windows, self.transcriber.frames, write, decodes=True)
         late = iter(self._timed([window for window, _, timed in results if window.entries and not timed]))
         found: list[list[Stream]] = []
         halved, alone = list[tuple[int, Chunk]](), list[tuple[int, Chunk]]()
@@ -368,27 +372,30 @@ class Aligner:
                 )
                 extra = window.described() | {"other_language": written.other_language}
                 found[index] = [replace(self._blank, recording=window.origin.clip, extra=extra)]
-            elif written.fault and len(stretches) > 1:
-                halved += [(index, replace(window, stretches=half)) for half in halves(stretches)]
+            elif written.fault and (parts := halves(window)):
+                halved += [(index, part) for part in parts]
             else:
                 self.tally.drop(written.fault, bool(written.fault))
                 for span in missed(stretches, words):
-                    if is_retry or [span] == stretches:
+                    if attempt == "alone" or [span] == stretches:
                         seconds = (span[1] - span[0]) / SAMPLE_RATE - 2 * PAD_MS / 1000
                         self.tally.drop("milliseconds_of_speech_without_words", max(0, round(1000 * seconds)))
                     else:
                         alone.append((index, replace(window, stretches=[span], entries=[])))
-        for again, are_alone in ((halved, is_retry), (alone, True)):
+        retries: list[tuple[list[tuple[int, Chunk]], Attempt]] = [(halved, "halved"), (alone, "alone")]
+        for again, kind in retries:
             if again:
-                redone = self._transcribed([window for _, window in again], are_alone)
+                redone = self._transcribed(
+                    [window for _, window in again], kind if attempt != "alone" else attempt
+                )
                 for (index, _), streams in zip(again, redone, strict=True):
                     found[index] += streams
         return [_merged(streams, window) for streams, window in zip(found, windows, strict=True)]
 
-    def _write(self, windows: Sequence[Chunk]) -> list[tuple[Chunk, Written, Timed | None]]:
+    def _write(self, windows: Sequence[Chunk], is_retry: bool) -> list[tuple[Chunk, Written, Timed | None]]:
         """Each window with its words, which are timed on the same encoder output where they can be."""
         encoded = self.transcriber.encode(windows)
-        written, chunks = self.transcriber.write(windows, encoded), []
+        written, chunks = self.transcriber.write(windows, encoded, is_retry), []
         for window, each in zip(windows, written, strict=True):
             with self._cleaning:
                 text = None if each.fault else self._clean(each.text)

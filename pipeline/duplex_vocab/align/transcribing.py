@@ -4,9 +4,12 @@ Whisper invents words in silence and loses its place across long pauses, so it h
 speech, spliced together. docs/alignment-benchmarks.md has the measurements behind the constants.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import regex
 import torch
 
@@ -29,15 +32,28 @@ _LOOP = regex.compile(r"(?s)(.{10,100}?)\1{3}|(.{30,200}?)\2{2}")
 _LOOP_CHECK_TOKENS = 16
 # Whisper's own test for a window without speech.
 _NO_SPEECH, _LOW_LOG_PROBABILITY = 0.6, -1.0
-_MISSED_SECONDS = 2.0
+# Under this, the text of a short stretch is a guess.
+_GUESS = -1.5
+_MISSED_SECONDS, _SHORTEST_HALF_SECONDS = 2.0, 2.0
 # Whisper has one language for both scripts of Chinese, and goes on in the one that it has just read.
 _SCRIPT_PROMPTS = {"zh-Hans": "我们说话。", "zh-Hant": "我們說話。"}
-# It leaves fillers out, unless the text before has some. A fine-tuned model has its own habits.
+# It leaves fillers out, and writes a stock phrase for a hum, unless the text before has some. A fine-tuned
+# model has its own habits, and gets none of these.
 _FILLER_PROMPTS = {
     "en": "Um, so, uh, I... I mean, mm-hmm. Uh-huh. Um, okay.",
-    "zh-Hans": "嗯，那个，呃，我们说话。嗯。对，啊，哦。",
-    "zh-Hant": "嗯，那個，呃，我們說話。嗯。對，啊，哦。",
+    "zh-Hans": "嗯，那个，呃，我们说话。",
+    "zh-Hant": "嗯，那個，呃，我們說話。",
+    "ko": "음, 그, 어, 그러니까, 응, 네.",
+    "ja": "えーと、あの、うん、はい、そうですね。",
+    "es": "Eh, pues, mm, ajá, sí, bueno.",
+    "pt": "É, então, hum, uhum, sim, tá.",
+    "fr": "Euh, alors, hum, ouais, oui, bon.",
+    "it": "Eh, allora, mm, sì, ecco, va bene.",
+    "de": "Ähm, also, mhm, ja, genau.",
+    "ru": "Э, ну, мм, угу, ага, да.",
 }
+# A prompt can also make it skip speech. So only short stretches get it, but for the languages measured so.
+_SHORT_SECONDS, _PROMPTED_THROUGHOUT = 2.5, ("en", "zh")
 # Another language is certain in this much speech, at these odds, if Whisper also writes it fluently.
 _JUDGED_SECONDS, _OWN_LANGUAGE, _OTHER_LANGUAGE, _FLUENT, _JUDGED_TOKENS = 3, 0.02, 0.6, -0.8, 24
 # It takes each language of a group for the others.
@@ -72,9 +88,9 @@ class Transcriber:
         self.is_published = whisper.name in PUBLISHED.values()
         is_compact = language.script in _COMPACT_SCRIPTS
         self.seconds = _SECONDS if is_compact else _SECONDS_IN_OTHER_SCRIPTS
-        text = (_FILLER_PROMPTS if self.is_published else _SCRIPT_PROMPTS).get(language.code)
-        before = [openai.sot_prev, *tokenizer.encode(f" {text}")] if text else []
-        self.prompt = before + tokenizer.prompt
+        self.plain_prompt = self._after(_SCRIPT_PROMPTS.get(language.code))
+        has_fillers = self.is_published and language.code in _FILLER_PROMPTS
+        self.filler_prompt = self._after(_FILLER_PROMPTS[language.code]) if has_fillers else self.plain_prompt
         suppressed = torch.from_numpy(tokenizer.is_control.copy())
         suppressed[list(openai.non_speech_tokens)], suppressed[tokenizer.end] = True, False
         self.bias = torch.where(suppressed, -torch.inf, 0).to(network.device)
@@ -89,16 +105,23 @@ class Transcriber:
     def encode(self, chunks: Sequence[Chunk]) -> EncoderOutput:
         return self.network.encode([chunk.samples for chunk in chunks], self.frames(chunks[0]))
 
-    def write(self, chunks: Sequence[Chunk], encoded: EncoderOutput) -> list[Written]:
+    def write(self, chunks: Sequence[Chunk], encoded: EncoderOutput, is_retry: bool = False) -> list[Written]:
         no_speech, languages = self.identify(chunks, encoded)
-        room = POSITIONS - len(self.prompt)
-        limits = [min(room, _LEAST_TOKENS + round(room * chunk.seconds / self.seconds)) for chunk in chunks]
-        results = self.decode(encoded, self.prompt, limits)
-        for row, written in enumerate(results):
-            if languages[row]:
-                results[row] = Written(fault="stretches_in_another_language", other_language=languages[row])
-            elif no_speech[row] > _NO_SPEECH and written.log_probability < _LOW_LOG_PROBABILITY:
-                results[row] = Written(fault="stretches_that_whisper_took_for_noise")
+        results = [Written(fault="stretches_in_another_language", other_language=code) for code in languages]
+        is_prompted = self.tokenizer.code in _PROMPTED_THROUGHOUT and not is_retry
+        by_prompt = defaultdict(list)
+        for row, chunk in enumerate(chunks):
+            if not languages[row]:
+                has_fillers = is_prompted or chunk.seconds < _SHORT_SECONDS
+                by_prompt[self.filler_prompt if has_fillers else self.plain_prompt].append(row)
+        for prompt, rows in by_prompt.items():
+            room = POSITIONS - len(prompt)
+            limits = [min(room, _LEAST_TOKENS + round(room * chunks[n].seconds / self.seconds)) for n in rows]
+            own = encoded if len(rows) == len(chunks) else encoded.select(rows)
+            for row, written in zip(rows, self.decode(own, prompt, limits), strict=True):
+                is_noise = no_speech[row] > _NO_SPEECH and written.log_probability < _LOW_LOG_PROBABILITY
+                is_guess = chunks[row].seconds < _SHORT_SECONDS and written.log_probability < _GUESS
+                results[row] = Written(fault="stretches_taken_for_noise") if is_noise or is_guess else written
         return results
 
     def identify(
@@ -120,7 +143,7 @@ class Transcriber:
                     languages[row] = code
         return logits.softmax(-1)[:, tokenizer.openai.no_speech].tolist(), languages
 
-    def decode(self, encoded: EncoderOutput, prompt: list[int], limits: Sequence[int]) -> list[Written]:
+    def decode(self, encoded: EncoderOutput, prompt: Sequence[int], limits: Sequence[int]) -> list[Written]:
         """Greedily, with at most `limits` tokens. Rows leave the batch as they end, or begin to loop."""
         end, decode = self.tokenizer.end, self.tokenizer.encoding.decode
         past, tokens = KeyValues(room=len(prompt) + max(limits)), torch.tensor([prompt] * len(limits))
@@ -149,10 +172,23 @@ class Transcriber:
                 encoded, past = encoded.select(going), past.select(going)
         return [results[row] for row in range(len(limits))]
 
+    def _after(self, text: str | None) -> tuple[int, ...]:
+        before = [self.tokenizer.openai.sot_prev, *self.tokenizer.encode(f" {text}")] if text else []
+        return *before, *self.tokenizer.prompt
 
-def halves(stretches: list[Span]) -> list[list[Span]]:
-    cut = longest_pause(stretches, range(max(1, len(stretches) // 3), 2 * len(stretches) // 3 + 1))
-    return [stretches[:cut], stretches[cut:]]
+
+def halves(window: Chunk) -> list[Chunk]:
+    """Cut at a pause, or else at the quietest moment, near the middle. One short stretch has none."""
+    stretches, count = window.stretches, len(window.stretches)
+    if count > 1:
+        cut = longest_pause(stretches, range(max(1, count // 3), 2 * count // 3 + 1))
+        return [replace(window, stretches=half) for half in (stretches[:cut], stretches[cut:])]
+    if window.seconds < 2 * _SHORTEST_HALF_SECONDS:
+        return []
+    tenths = int(10 * window.seconds)
+    power = np.square(window.samples[: tenths * SAMPLE_RATE // 10]).reshape(tenths, -1).sum(axis=1)
+    seconds = (tenths // 3 + int(power[tenths // 3 : 2 * tenths // 3].argmin()) + 0.5) / 10
+    return [window.part(0, seconds), window.part(seconds, window.seconds)]
 
 
 def missed(stretches: Sequence[Span], words: Sequence[Word]) -> Iterator[Span]:
