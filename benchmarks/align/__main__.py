@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks.align import accuracy, calls, gpu, losses, scale, scripts, speed
+from benchmarks.align import accuracy, channels, gpu, losses, scale, scripts, speed, transcribing
 
 TABLES = {
     "onsets": accuracy.timit,
@@ -11,16 +11,17 @@ TABLES = {
     "languages": accuracy.languages,
     "heads": accuracy.heads,
     "agreement": accuracy.agreement,
-    "channels": calls.channels,
-    "transcription": calls.transcription,
-    "transcribing-models": calls.transcribing_models,
+    "channels": channels.channels,
+    "faster-whisper": transcribing.peer,
+    "short-turns": transcribing.short_turns,
+    "invented": transcribing.invented,
+    "identification": transcribing.identification,
+    "transcribing-models": transcribing.models,
     "speed": speed.contest,
-    "shortcuts": speed.shortcuts,
     "gpu": gpu.gpu,
     "precision": losses.precision,
-    "filter": losses.swapped,
+    "wrong-transcripts": losses.wrong_transcripts,
     "limits": losses.shipped,
-    "release": scale.against_release,
     "long": scale.long_recording,
     "memory": scale.memory,
 }
@@ -37,8 +38,9 @@ parser.add_argument("--methods", default="reference,precise", type=listed)
 parser.add_argument("--precision", default="auto", help="for the tables of onsets and `limits`")
 parser.add_argument("--languages", type=listed, help="for `espeak` and `limits`; all by default")
 parser.add_argument("--speakers", default="score,fit", type=listed, help="for `mandarin`")
-parser.add_argument("--most", type=int, help="speakers of each role, for `mandarin`")
-parser.add_argument("--release", help="for `release`: the folder `pipeline` of an earlier checkout")
-parser.add_argument("--threads", type=int, default=1, help="for every contender of `speed`")
+parser.add_argument(
+    "--most", type=int, help="speakers of each role for `mandarin`; calls for `faster-whisper`"
+)
+parser.add_argument("--runs", type=int, default=1, help="for `faster-whisper`")
 arguments = parser.parse_args()
 TABLES[arguments.table](arguments)

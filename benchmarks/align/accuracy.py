@@ -1,6 +1,5 @@
 """How true the onsets are."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -17,19 +16,18 @@ from benchmarks.align.common import (
     true_streams,
 )
 
-from duplex_vocab.align.chunks import Piece
+from duplex_vocab.align.chunks import Chunk
 from duplex_vocab.align.heads import find_profile
-from duplex_vocab.align.transcript import Speller, split_entries
+from duplex_vocab.align.transcript import split_entries
 from duplex_vocab.core.records import Segment, Stream
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.measure.onset_errors import short_share
-from duplex_vocab.report.measured import measure_streams
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import split_words, strip_punctuation
+from support.measuring import measure_streams
 from support.speech import (
     Clip,
-    align_clips,
     aligner,
     in_groups,
     join,
@@ -153,9 +151,9 @@ def languages(arguments):
 def heads(arguments):
     """What a model without a shipped profile gets, by the speech on which it chooses its heads."""
     probes = {
-        "six English pieces": pieces("fit")[:6],
+        "four English chunks": pieces("fit")[:4],
         "one English sentence": sentences("fit")[3:4],
-        "six Korean clips": spoken_clips(kit(), "ko", 6),
+        "four Korean clips": spoken_clips(kit(), "ko", 4),
     }
     header(
         "Model",
@@ -167,14 +165,15 @@ def heads(arguments):
     )
     for size in arguments.sizes:
         for name, clips in probes.items():
-            engine, language = copy.copy(aligner(size, "precise")), resolve_language(clips[0].language)
-            samples = [Piece(split_entries(Segment(clip.text), language), clip.samples) for clip in clips]
-            engine.profile = find_profile(engine.network, Speller(engine.checkpoint, language), samples)
-            figures = errors(flat(align_clips(engine, pieces("score"))), pieces("score"))
-            lags = ", ".join(
-                f"{layer}.{head}: {lag}" for (layer, head), lag in engine.profile.lags_ms.items()
-            )
-            window = "; full window" * engine.profile.full_window
+            own, english = aligner(size).of(clips[0].language), aligner(size).of()
+            samples = [
+                Chunk(clip.samples, [(0, len(clip.samples))], split_entries(Segment(clip.text), own.language))
+                for clip in clips
+            ]
+            profile = english.precise.profile = find_profile(own.network, own.tokenizer, samples, 2)
+            figures = errors(list(english.run(clip.recording() for clip in pieces("score"))), pieces("score"))
+            lags = ", ".join(f"{layer}.{head}: {lag}" for (layer, head), lag in profile.lags_ms.items())
+            window = "; full window" * profile.full_window
             row(size, name, *accuracy_cells(figures), f"{figures['onset_bias_ms']:+.0f} ms", lags + window)
 
 

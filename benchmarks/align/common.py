@@ -1,7 +1,10 @@
 """The speakers set aside for fitting and scoring, and the layout of tables."""
 
+import importlib.util
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from functools import cache
 from pathlib import Path
@@ -9,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from duplex_vocab.core.records import Stream
+from duplex_vocab.core.store import cache_root
 from duplex_vocab.measure.onset_errors import score_timings
 from support.speech import align_clips, aligner, in_groups, join, timit_sentences
 
@@ -61,6 +65,44 @@ def timed(work, *arguments):
     processor, clock = time.process_time(), time.perf_counter()
     result = work(*arguments)
     return result, time.process_time() - processor, time.perf_counter() - clock
+
+
+def run_command(command, **variables):
+    """Its processor seconds, and its peak memory in MB."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1"} | variables
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def align_command(speech, out, size, *options):
+    """On English speech, with one worker and an empty cache."""
+    command = [sys.executable, "-m", "duplex_vocab", "align", speech, "--language", "en", "--out", out]
+    with tempfile.TemporaryDirectory() as cache:
+        command += ["--model", f"openai/whisper-{size}", "--workers", "1", *options]
+        return run_command(command, DUPLEX_VOCAB_CACHE=cache)
+
+
+def faster_whisper_model(size):
+    """CTranslate2's copy of the same weights, in int8. It is made in a process of its own, and kept."""
+    if not importlib.util.find_spec("faster_whisper"):
+        sys.exit("This table needs faster-whisper: pip install faster-whisper")
+    folder = cache_root() / "benchmarks" / f"faster-whisper-{size}"
+    if not (folder / "model.bin").exists():
+        command = ["ct2-transformers-converter", "--model", f"openai/whisper-{size}", "--output_dir", folder]
+        run_command(
+            [
+                *command,
+                "--quantization",
+                "int8",
+                "--force",
+                "--copy_files",
+                "tokenizer.json",
+                "preprocessor_config.json",
+            ]
+        )
+    return folder
 
 
 def header(*titles):

@@ -4,24 +4,15 @@ import json
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
-from benchmarks.align.common import flat, header, losses_of, row, share_moved, timed
-from duplex_vocab.align.forcing import GPU_LANES, Batcher
+from benchmarks.align.common import header, losses_of, row, share_moved, timed
 from safetensors.torch import save_file
-from whisper import timing
 
-from duplex_vocab.align import reference
-from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.checkpoint import locate_whisper
-from duplex_vocab.align.chunks import Piece
+from duplex_vocab.align.chunks import Chunk
 from duplex_vocab.align.heads import Profile
-from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.transcribing import Transcriber
-from duplex_vocab.text.languages import resolve_language
-from support.speech import align_clips, tune
+from support.speech import aligner, tune
 
 LARGE_V3 = {"d_model": 1280, "num_mel_bins": 128, "vocab_size": 51866} | {
     f"{side}_{key}": value
@@ -31,7 +22,7 @@ LARGE_V3 = {"d_model": 1280, "num_mel_bins": 128, "vocab_size": 51866} | {
 # As many as large-v3 has, and as deep.
 _HEADS = [(7 + 2 * number, number) for number in range(10)]
 _TEXT = "So we walked down to the harbour and asked when the next boat would leave. " * 5
-_CHECKED, _TIMED = 3, 144
+_CHECKED, _TIMED, _TOKENS = 3, 144, 80
 
 
 def write_random_weights(folder, shape):
@@ -43,71 +34,59 @@ def write_random_weights(folder, shape):
     save_file(weights, folder / "model.safetensors")
     config.save_pretrained(folder)
     (folder / "generation_config.json").write_text(json.dumps({"alignment_heads": _HEADS}))
-    return locate_whisper(str(folder))
 
 
-def _engine(checkpoint, device, precision):
-    engine = Aligner(checkpoint, AlignSettings(device=device, precision=precision), lanes=_CHECKED)
-    engine.profile = Profile(dict.fromkeys(_HEADS[:8], 0))
-    return engine
+def _aligner(engine, method="precise"):
+    made = engine.of(method=method)
+    made.precise.profile, made.has_profile = Profile(dict.fromkeys(_HEADS[:8], 0)), True
+    return made
 
 
 def _align(engine, method, clips):
-    engine.settings = engine.settings.model_copy(update={"method": method})
-    return flat(align_clips(engine, clips))
+    return list(_aligner(engine, method).run(clip.recording() for clip in clips))
 
 
 def _write(engine, clips):
-    transcriber = Transcriber(engine.checkpoint, engine.network, engine.batcher, resolve_language("en"))
-    transcriber.options = replace(transcriber.options, sample_len=24)
-    return engine.batcher.run([Piece([], clip.samples) for clip in clips], lambda _: 1500, transcriber.decode)
+    """Random weights seldom end a text, so each gets as many tokens as a window of talk has."""
+    made = _aligner(engine)
+
+    def decode(chunks):
+        encoded = made.transcriber.encode(chunks)
+        return made.transcriber.decode(encoded, made.tokenizer.prompt, [_TOKENS] * len(chunks))
+
+    chunks = [Chunk(clip.samples, [(0, len(clip.samples))]) for clip in clips]
+    return made.batcher.run(chunks, made.transcriber.frames, decode, decodes=True)
 
 
-def _on_the_host(method, scores, matrix=reference.ReferenceMethod._matrix):
-    """As version 0.1.0 did it."""
-    with patch.object(reference, "median_filter", lambda rows: timing.median_filter(rows, 7)):
-        return matrix(method, scores.cpu())
-
-
-def compare(checkpoint, device):
-    clips = [replace(tune(24 - n % 3), name=str(n), text=_TEXT) for n in range(_TIMED)]
+def compare(folder, device, count=_TIMED):
+    clips = [replace(tune(24 - n % 3), name=str(n), text=_TEXT) for n in range(count)]
     some, methods = clips[:_CHECKED], ("reference", "precise")
-    engine = _engine(checkpoint, "cpu", "float32")
+    engine = aligner(folder, lanes=_CHECKED, precision="float32")
     aligned, written = [_align(engine, method, some) for method in methods], _write(engine, some)
-    header("On the GPU, in", "Job", "Onsets within 20 ms, or tokens equal", "Largest change of loss")
+    header("On the GPU, in", "Job", "Onsets within 20 ms, or texts equal", "Largest change of loss")
     for precision in ("float32", "float16"):
-        engine = _engine(checkpoint, device, precision)
+        engine = aligner(folder, device=device, precision=precision)
         for method, before in zip(methods, aligned, strict=True):
             after = _align(engine, method, some)
             change = np.abs(losses_of(before) - losses_of(after)).max()
             row(precision, f"`{method}`", f"{1 - share_moved(before, after):.1%}", f"{change:.4f}")
         pairs = list(zip(written, _write(engine, some), strict=True))
-        equal = np.mean(
-            [a == b for one, other in pairs for a, b in zip(one.tokens, other.tokens, strict=False)]
+        change = max(abs(one.log_probability - other.log_probability) for one, other in pairs)
+        row(
+            precision, "transcribing", f"{np.mean([a.text == b.text for a, b in pairs]):.1%}", f"{change:.4f}"
         )
-        change = max(abs(one.avg_logprob - other.avg_logprob) for one, other in pairs)
-        row(precision, "transcribing", f"{equal:.1%}", f"{change:.4f}")
 
     print()
-    header("Method", "Softmax and median", "Batches at once", "Seconds a piece", "Times real time")
-    on_the_device = reference.ReferenceMethod._matrix
-    for method, place, matrix, lanes in (
-        ("reference", "on the host, as in 0.1.0", _on_the_host, 1),
-        ("reference", "on the GPU", on_the_device, 1),
-        ("reference", "on the GPU", on_the_device, GPU_LANES),
-        ("precise", "", on_the_device, 1),
-        ("precise", "", on_the_device, GPU_LANES),
-    ):
-        torch.cuda.empty_cache()
-        engine.batcher = Batcher(engine.network, len(_HEADS), lanes)
-        _align(engine, method, clips)  # fills the allocator's pools
-        with patch.object(reference.ReferenceMethod, "_matrix", matrix):
-            seconds = timed(_align, engine, method, clips)[2]
-        speed = sum(clip.seconds for clip in clips) / seconds
-        row(f"`{method}`", place, lanes, f"{seconds / len(clips):.3f}", f"{speed:.0f}")
+    header("Job", "Seconds a chunk", "Times real time")
+    jobs = {f"`{name}`": lambda name=name: _align(engine, name, clips) for name in methods}
+    for name, work in (jobs | {"transcribing": lambda: _write(engine, clips)}).items():
+        work()  # fills the allocator's pools
+        seconds = timed(work)[2]
+        row(name, f"{seconds / len(clips):.3f}", f"{sum(clip.seconds for clip in clips) / seconds:.0f}")
 
 
 def gpu(arguments):
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     with tempfile.TemporaryDirectory() as folder:
-        compare(write_random_weights(Path(folder), LARGE_V3), "cuda")
+        write_random_weights(Path(folder), LARGE_V3)
+        compare(Path(folder), "cuda")

@@ -1,4 +1,4 @@
-"""The loss filter, and the limits that ship."""
+"""Telling wrong transcripts, and the limits that ship."""
 
 from dataclasses import replace
 
@@ -16,10 +16,10 @@ from benchmarks.align.common import (
 )
 
 from duplex_vocab.align.loss_limits import SHIPPED, find_limit, fit_limit, save_limit
+from duplex_vocab.align.stage import MISMATCHED
 from support.speech import align_clips, aligner, spoken_clips
 
 CALIBRATED = ("en", "ko", "ja", "zh-CN", "zh-TW", "hi", "ta", "th", "el", "ru", "ar")
-SPLITS = 200
 # How many clips a language: `reference` pays for 30 s however short a clip is.
 CLIPS = {
     "precise": {"tiny": 100, "base": 100, "small": 40, "large-v3-turbo": 20},
@@ -50,40 +50,29 @@ def _filter_clips(code, count):
     return sentences("fit") + sentences("score") if code == "en" else spoken_clips(kit(), code, count)
 
 
-def _halve(clips, random):
-    """Each clip's half. Speakers come in a random order, and each joins the smaller half."""
-    speakers, halves = np.array([clip.speaker for clip in clips]), np.full(len(clips), -1)
-    for speaker in random.permutation(np.unique(speakers)):
-        halves[speakers == speaker] = (halves == 1).sum() < (halves == 0).sum()
-    return halves
-
-
-def _shares_dropped(right, wrong, halves):
-    limits = [fit_limit(flat(right[n] for n in np.flatnonzero(halves != h))).loss_limit for h in (0, 1)]
-    verdicts = [
-        [any(stream.loss > limits[half] for stream in streams) or not streams for streams in pair]
-        for half, *pair in zip(halves, right, wrong, strict=True)
-    ]
-    return np.mean(verdicts, axis=0)
-
-
-def _spreads(shares):
-    return (f"{each.mean():.1%} ({each.min():.1%} to {each.max():.1%})" for each in shares.T)
-
-
-def swapped(arguments):
-    """A limit fitted on half of the speakers judges the other half. One split is too noisy, so many are."""
-    header("Model", "Language", "Clips", "Right pairs dropped", "Wrong pairs dropped")
+def wrong_transcripts(arguments):
+    """Each clip with its own transcript and with another's. One threshold serves every model and language."""
+    titles = ("Right", "Wrong", "Right ones flagged", "Wrong ones flagged")
+    header(
+        "Model",
+        "Language",
+        "Clips",
+        "Median loss: right",
+        "Wrong",
+        f"Median mismatch: {titles[0].lower()}",
+        *titles[1:],
+    )
     for size in arguments.sizes:
-        engine, random, counts, every = aligner(size, "precise"), np.random.default_rng(0), [], []
-        for code in ("en", *LANGUAGES):
-            clips = _filter_clips(code, 100)
-            right, wrong = align_clips(engine, clips), align_clips(engine, _swap(clips))
-            shares = np.array([_shares_dropped(right, wrong, _halve(clips, random)) for _ in range(SPLITS)])
-            counts.append(len(clips))
-            every.append(shares)
-            row(size, code, len(clips), *_spreads(shares))
-        row(size, "all", sum(counts), *_spreads(np.average(every, axis=0, weights=counts)))
+        for code in arguments.languages or ("en", *LANGUAGES, "zh-CN", "ar", "el", "ru"):
+            clips = _filter_clips(code, 60)[1::2]
+            right, wrong = (flat(align_clips(aligner(size), each)) for each in (clips, _swap(clips)))
+            losses = (f"{np.median(losses_of(each)):.2f}" for each in (right, wrong))
+            values = [np.array([stream.extra["mismatch"] for stream in each]) for each in (right, wrong)]
+            medians, flagged = (
+                (f"{np.median(each):.2f}" for each in values),
+                ((each > MISMATCHED).sum() for each in values),
+            )
+            row(size, clips[0].language, len(clips), *losses, *medians, *flagged)
 
 
 def _changes(exact, fast, limit):
@@ -108,7 +97,7 @@ def precision(arguments):
 
 def shipped(arguments):
     """Writes align/loss_limits.json."""
-    header("Model", "Method", "Language", "Pieces", "Median", "Limit")
+    header("Model", "Method", "Language", "Chunks", "Median", "Limit")
     for size in arguments.sizes:
         for method in arguments.methods:
             engine = aligner(size, method, precision=arguments.precision)

@@ -19,6 +19,7 @@ from duplex_vocab.text.words import is_word, nfc, split_words
 
 RATE = 16_000
 COMMON_VOICE = "mirror/github/omnilingo/rsample-100-cv-corpus-6.1-2020-12-11"
+FLEURS = "mirror/github/sebastian-software/cuttledoc/packages/cuttledoc/fixtures"
 PANSORI = "mirror/github/yc9701/pansori-tedxkr-corpus/data"
 
 
@@ -126,6 +127,17 @@ def spoken_clips(kit, language, count=None):
     for speaker, path, text in rows[:: max(1, len(rows) // (count or len(rows)))][:count]:
         unknown = np.full((len(split_words(nfc(text), resolved)), 2), np.nan)
         clips.append(Clip(path.stem, resolved.code, read_mono(path), nfc(text), unknown, speaker))
+    return clips
+
+
+def fleurs_clips(kit, language):
+    """Ten read sentences of English, German, French, Spanish or Portuguese; none of other languages."""
+    clips = []
+    for path in sorted((kit / FLEURS).glob(f"fleurs-{language}-*.ogg")):
+        text = nfc(path.with_suffix(".txt").read_text("utf-8").strip())
+        clips.append(
+            Clip(path.stem, language, read_mono(path), text, np.full((len(text.split()), 2), np.nan))
+        )
     return clips
 
 

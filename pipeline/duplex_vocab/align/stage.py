@@ -36,7 +36,7 @@ _BYTES_A_SECOND = 18
 _TIMINGS, _ACCOUNT = "timings.parquet", "account.json"
 _SHOWN_RECORDINGS = 5
 _SUSPECT_SHARE = 0.25
-_MISMATCHED, _JUDGED_WORDS = 0.75, 5
+MISMATCHED, _JUDGED_WORDS = 0.75, 5
 
 
 @dataclass
@@ -291,7 +291,7 @@ def _join(shards: Sequence[Path], limit: float | None, folder: Path) -> None:
         words = sum(is_word(text) for text, _, _ in stream.words)
         counts.update(streams=1, words=words, zero_length_words=extra.get("zero_length_words", 0))
         counts["streams_over_the_loss_limit"] += limit is not None and (stream.loss or 0) > limit
-        counts["mismatched_streams"] += words >= _JUDGED_WORDS and extra.get("mismatch", 0) > _MISMATCHED
+        counts["mismatched_streams"] += words >= _JUDGED_WORDS and extra.get("mismatch", 0) > MISMATCHED
         if extra.get("transcribed"):
             counts["transcribed_words"] += words
         elif (channel := extra.get("channel")) and len(placed) <= _SHOWN_RECORDINGS:
