@@ -24,10 +24,11 @@ from duplex_vocab.align.chunks import (
     segment_span,
 )
 from duplex_vocab.align.heads import SHIPPED_PROFILES, Profile, find_profile
+from duplex_vocab.align.layers import has_fast_int8
 from duplex_vocab.align.locating import TranscriptLocator, shifted
 from duplex_vocab.align.longform import divide, openings
 from duplex_vocab.align.methods import PreciseMethod, ReferenceMethod
-from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper, has_fast_int8
+from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper
 from duplex_vocab.align.running import count_gpus
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.transcribing import Transcriber, Written, halves, missed
@@ -76,7 +77,7 @@ def load_model(whisper: WhisperFiles, settings: AlignSettings) -> tuple[Whisper,
 
 
 class Aligner:
-    """For speech in `options.language`. With `evidence`, records get `word_losses` and `surprise`."""
+    """For speech in `options.language`. With `evidence`, records get `word_losses` and `word_surprises`."""
 
     def __init__(
         self,
@@ -408,9 +409,7 @@ class Aligner:
             ]
             for rows in (ready[each] for each in self.network.passes(len(ready), encoded.states.shape[1])):
                 some, losses = [chunks[row] for row in rows], [-written[row].log_probability for row in rows]
-                timed |= zip(
-                    rows, self.precise.align_written(some, encoded.select(rows), losses), strict=True
-                )
+                timed |= zip(rows, self.precise.place(some, encoded.select(rows), losses), strict=True)
         return [(chunk, written[row], timed.get(row)) for row, chunk in enumerate(chunks)]
 
     def _split(self, segment: Segment) -> list[Entry]:
@@ -426,8 +425,11 @@ class Aligner:
 def _merged(streams: list[Stream], window: Chunk) -> list[Stream]:
     foreign, own = [each for each in streams if not each.words], [each for each in streams if each.words]
     if len(own) > 1:
-        words = sorted((word for stream in own for word in stream.words), key=lambda word: word[1])
-        own = [replace(own[0], words=words, extra=window.described())]
+        words, extra = [word for stream in own for word in stream.words], window.described()
+        order = sorted(range(len(words)), key=lambda at: words[at][1])
+        if surprises := [each for stream in own for each in stream.extra.get("word_surprises", [])]:
+            extra["word_surprises"] = [surprises[at] for at in order]
+        own = [replace(own[0], words=[words[at] for at in order], extra=extra)]
     return own + foreign
 
 

@@ -14,7 +14,7 @@ from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
 from duplex_vocab.text.languages import Language, resolve_language
 
 Head = tuple[int, int]  # decoder layer, head
-WINDOW_FRAMES, POSITIONS = 1500, 448
+WINDOW_FRAMES, POSITIONS, HEAD_SIZE = 1500, 448, 64
 
 # Published weights are known by content, so that a copy in a folder gets their loss limits.
 PUBLISHED = {
@@ -108,7 +108,10 @@ def locate_whisper(model: str, revision: str | None = None) -> WhisperFiles:
     config = read_object(find("config.json"))
     if config.get("model_type") != "whisper" or any(key not in config for key in (*_SIZES, "vocab_size")):
         raise InputError("This is not a Whisper model in the layout of transformers", _MEND, model)
-    for key, value in _FIXED.items():
+    heads_of = dict.fromkeys(
+        ("encoder_attention_heads", "decoder_attention_heads"), config["d_model"] / HEAD_SIZE
+    )
+    for key, value in (_FIXED | heads_of).items():
         if config.get(key, value) != value:
             raise InputError(f"This model's {key} is not Whisper's, so we cannot run it", _MEND, model)
     generation = _optional(find, "generation_config.json")

@@ -108,11 +108,12 @@ class Timed:
     # (entries, 2): start and end in seconds from the chunk's start. Rows of mere punctuation mean nothing.
     times: Times
     loss: float
+    # How far attention strays from the path: over all letters, and over each entry's.
+    surprise: float = 0
+    entry_surprises: Times | None = None
     mismatch: float | None = None
     # (entries, 2): the loss of each one's tokens under the chunk's audio, and under silence.
     entry_losses: Times | None = None
-    # How far attention strays from the letters' path.
-    surprise: float = 0
 
 
 def segment_span(segment: Segment, length: int) -> Span:
@@ -191,7 +192,7 @@ def longest_pause(stretches: Sequence[Span], among: Sequence[int]) -> int:
     return max(among, key=lambda index: (stretches[index][0] - stretches[index - 1][1], index))
 
 
-def chunk_streams(chunk: Chunk, timed: Timed, blank: Stream, with_losses: bool = False) -> Iterator[Stream]:
+def chunk_streams(chunk: Chunk, timed: Timed, blank: Stream, with_evidence: bool = False) -> Iterator[Stream]:
     """One stream for each speaker of the chunk. `blank` has what all records of a run share."""
     entries, origin, described = chunk.entries, chunk.origin, chunk.described()
     times = np.rint(chunk.unsplice(timed.times) * 1000).astype(int).tolist()
@@ -210,8 +211,9 @@ def chunk_streams(chunk: Chunk, timed: Timed, blank: Stream, with_losses: bool =
             extra["zero_length_words"] = collapsed
         if timed.mismatch is not None:
             extra["mismatch"] = round(timed.mismatch, 3)
-        if with_losses and timed.entry_losses is not None:
-            extra["word_losses"] = timed.entry_losses[own].round(3).tolist()
+        evidence = {"word_losses": timed.entry_losses, "word_surprises": timed.entry_surprises}
+        if with_evidence:
+            extra |= {key: each[own].round(3).tolist() for key, each in evidence.items() if each is not None}
             extra["surprise"] = round(timed.surprise, 3)
         yield replace(
             blank,

@@ -66,22 +66,11 @@ class PreciseMethod:
         ids = [text.ids for text in texts]
         _, own = self.network.force(encoded, self.tokenizer, ids, with_losses=True)
         _, in_silence = self.network.force(self.silence, self.tokenizer, ids, with_losses=True)
-        results = []
-        for (times, surprise), text, *losses in zip(
-            self._place(chunks, encoded), texts, own, in_silence, strict=True
-        ):
-            by_entry = np.stack([text.by_entry(each.numpy()) for each in losses], axis=1)
-            ratio = float(losses[0].sum() / losses[1].sum())
-            loss = _with_straying(float(losses[0].mean()), surprise)
-            results.append(Timed(times, loss, mismatch(ratio, surprise), by_entry, surprise))
+        results = self.place(chunks, encoded, [float(each.mean()) for each in own])
+        for timed, text, losses, silent in zip(results, texts, own, in_silence, strict=True):
+            timed.entry_losses = np.c_[text.by_entry(losses.numpy()), text.by_entry(silent.numpy())]
+            timed.mismatch = mismatch(float(losses.sum() / silent.sum()), timed.surprise)
         return results
-
-    def align_written(
-        self, chunks: Sequence[Chunk], encoded: EncoderOutput, losses: Sequence[float]
-    ) -> list[Timed]:
-        """For Whisper's own text, whose encoder output and loss are at hand."""
-        placed = zip(self._place(chunks, encoded), losses, strict=True)
-        return [Timed(times, _with_straying(loss, surprise)) for (times, surprise), loss in placed]
 
     def evidence(self, chunk: Chunk, scores: Tensor, letters: Letters, mel: Tensor) -> BoundaryEvidence:
         frames = chunk.length // FRAME_SAMPLES
@@ -91,19 +80,23 @@ class PreciseMethod:
         costs = cue_costs(chunk.cues(), letters, len(pooled))
         return BoundaryEvidence(letters, pooled, sound, letter_trellis(pooled, letters, sound), costs)
 
-    def _place(self, chunks: Sequence[Chunk], encoded: EncoderOutput) -> list[tuple[Times, float]]:
-        """Each chunk's times, and the mean surprise of its letters."""
+    def place(self, chunks: Sequence[Chunk], encoded: EncoderOutput, losses: Sequence[float]) -> list[Timed]:
+        """For texts whose encoder output and mean loss are at hand."""
         texts = [self.tokenizer.letters(chunk.entries) for chunk in chunks]
         scores, _ = self.network.force(encoded, self.tokenizer, [t.ids for t in texts], self.profile.heads)
         results = []
-        for chunk, letters, score, mel in zip(chunks, texts, scores, encoded.mel, strict=True):
+        for chunk, letters, score, mel, loss in zip(chunks, texts, scores, encoded.mel, losses, strict=True):
             evidence = self.evidence(chunk, score, letters, mel)
             starts = best_path(evidence.rough._replace(scores=evidence.rough.scores - evidence.costs))
             times, is_word = np.zeros((len(chunk.entries), 2)), letters.spans[:, 1] > 0
             times[is_word] = _close_gaps(place_words(evidence, starts, letters.spans[is_word]))
-            results.append(
-                (times, float(path_surprise(evidence.rough.scores, starts)[~letters.is_pause].mean()))
+            surprises = path_surprise(evidence.rough.scores, starts)
+            by_entry = np.array(
+                [surprises[first : last + 1].mean() if last else 0 for first, last in letters.spans]
             )
+            surprise = float(surprises[~letters.is_pause].mean())
+            straying = _STRAYING_WEIGHT * max(0, surprise - _TOLERATED_SURPRISE)
+            results.append(Timed(times, loss + straying, surprise, by_entry))
         return results
 
     def _as_written(self, entries: Sequence[Entry]) -> Subwords:
@@ -112,10 +105,6 @@ class PreciseMethod:
             lowered = [replace(entry, text=entry.text.lower()) for entry in entries]
             entries = lowered if self.tokenizer.fits_as_subwords(lowered) else entries
         return self.tokenizer.subwords(entries)
-
-
-def _with_straying(loss: float, surprise: float) -> float:
-    return loss + _STRAYING_WEIGHT * max(0, surprise - _TOLERATED_SURPRISE)
 
 
 def _close_gaps(times: Times) -> Times:

@@ -19,7 +19,8 @@ from torch import Tensor
 from torch.nn import functional
 from whisper.audio import log_mel_spectrogram
 
-from duplex_vocab.align.checkpoint import WINDOW_FRAMES, Head, WhisperFiles
+from duplex_vocab.align.checkpoint import HEAD_SIZE, WINDOW_FRAMES, Head, WhisperFiles
+from duplex_vocab.align.layers import Int8Linear, Linear, attend, has_fast_bfloat16
 from duplex_vocab.align.transcript import WhisperTokenizer
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples
@@ -29,8 +30,7 @@ FRAME_SAMPLES, FRAME_SECONDS = 320, 0.02
 # oneDNN compiles and keeps a kernel for each shape, so lengths are rounded up to a few.
 _TOKEN_STEP, _FRAME_STEP = 16, 32
 _TRAILING_FRAMES = 25
-_LOGIT_ROWS, _MANY_KEYS = 256, 256
-_LEAST_SCALE = 1e-12
+_LOGIT_ROWS = 256
 # On a processor, larger batches leave the cache and get slower. Only decoding token by token gains by them.
 _CPU_FRAMES, _CPU_DECODING_BYTES = 1000, 2**30
 _MOST_FRAMES = {"cpu": 12_000, "cuda": 48_000}
@@ -39,61 +39,6 @@ GPU_LANES = 3
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class Linear:
-    """On a processor, weights are packed once for oneDNN, which is also much faster than MKL on AMD's."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        mkldnn = torch.ops.mkldnn
-        self.packed = (
-            weight.device.type == "cpu"
-            and torch.backends.mkldnn.is_available()
-            and hasattr(mkldnn, "_linear_pointwise")
-            and (weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and has_fast_bfloat16()))
-        )
-        self.weight = mkldnn._reorder_linear_weight(weight.contiguous(), None) if self.packed else weight
-        self.bias = bias
-
-    def __call__(self, x: Tensor, gelu: bool = False) -> Tensor:
-        if self.packed:
-            after, variant = ("gelu", "none") if gelu else ("none", "")
-            return torch.ops.mkldnn._linear_pointwise(
-                x.contiguous(), self.weight, self.bias, after, [], variant
-            )
-        y = functional.linear(x, self.weight, self.bias)
-        return functional.gelu(y) if gelu else y
-
-
-def has_fast_bfloat16() -> bool:
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
-
-
-def has_fast_int8() -> bool:
-    on_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return on_x86 and hasattr(torch.ops.onednn, "qlinear_pointwise")
-
-
-class Int8Linear:
-    """Weights are scaled by output, and inputs by position, so that no piece sets another's scale."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        # Seven bits: AVX2 adds pairs of products in 16, which eight would overflow.
-        self.scales = (weight.abs().amax(1) / 63).clamp_min(_LEAST_SCALE)
-        whole = (weight / self.scales[:, None]).round().to(torch.int8)
-        self.weight = torch.ops.onednn.qlinear_prepack(whole, None)
-        self.zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self.bias = torch.zeros(len(weight)) if bias is None else bias
-
-    def __call__(self, x: Tensor, gelu: bool = False) -> Tensor:
-        largest = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True))  # abs() would copy x
-        scale = (largest / 127).clamp_min(_LEAST_SCALE)
-        whole = torch.addcdiv(torch.tensor(128.5), x, scale).to(torch.uint8)
-        y = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, 128, self.weight, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        )
-        y = torch.addcmul(self.bias, y, scale, out=y)
-        return functional.gelu(y) if gelu else y
 
 
 def encoder_frames(samples: int, full_window: bool) -> int:
@@ -119,8 +64,8 @@ class KeyValues:
         if layer not in self.layers:
             shape = (*keys.shape[:2], self.room, keys.shape[3])
             self.layers[layer] = keys.new_empty(shape), keys.new_empty(shape)
-        all_keys, all_values = (each[:, :, : self.filled + keys.shape[2]] for each in self.layers[layer])
-        all_keys[:, :, self.filled :], all_values[:, :, self.filled :] = keys, values
+        (all_keys, all_values), new = self.layers[layer], slice(self.filled, self.filled + keys.shape[2])
+        all_keys[:, :, new], all_values[:, :, new] = keys, values
         return all_keys, all_values
 
 
@@ -144,6 +89,7 @@ class Whisper:
         torch.backends.cuda.enable_cudnn_sdp(False)
         config = whisper.config
         self.device, self.dtype = device, getattr(torch, "float32" if precision == "int8" else precision)
+        self.attention_dtype = torch.bfloat16 if precision == "int8" and has_fast_bfloat16() else self.dtype
         self._linear = Int8Linear if precision == "int8" else Linear
         self.mel_bins: int = config["num_mel_bins"]
         self.width: int = config["d_model"]
@@ -161,20 +107,31 @@ class Whisper:
             raise InputError("The weights are not those that the config describes", mend, whisper.weights[0])
 
     def _take_linears(self) -> Iterator[tuple[str, Linear | Int8Linear]]:
+        """Projections of one input are joined, since one large product is faster than three."""
         take = self.weights.pop
+
+        def joined(*names: str) -> Linear | Int8Linear:
+            weights, biases = [], []
+            for name in names:
+                # The scale of attention is a power of two, and so folds in exactly.
+                scale = HEAD_SIZE**-0.5 if name.endswith("q_proj") else 1
+                weights.append(take(f"{name}.weight") * scale)
+                biases.append(take(f"{name}.bias", weights[-1].new_zeros(len(weights[-1]))) * scale)
+            return self._linear(torch.cat(weights), torch.cat(biases))
+
         for side, layers in (("encoder", self.encoder_layers), ("decoder", self.decoder_layers)):
-            for layer in range(layers):
-                names = ["fc1", "fc2"]
-                for attention in ["self_attn", "encoder_attn"] if side == "decoder" else ["self_attn"]:
-                    names += [f"{attention}.{part}_proj" for part in ("q", "k", "v", "out")]
-                for name in (f"{side}.layers.{layer}.{name}" for name in names):
-                    weight, bias = take(f"{name}.weight"), take(f"{name}.bias", None)
-                    if name.endswith("q_proj") and bias is not None:
-                        # Every size has heads of 64, so the scale is a power of two and folds in exactly.
-                        scale = (self.width // self.head_count) ** -0.5
-                        weight, bias = weight * scale, bias * scale
-                    yield name, self._linear(weight, bias)
-        yield "logits", Linear(take("proj_out.weight", self.weights["decoder.embed_tokens.weight"]), None)
+            for block in (f"{side}.layers.{layer}" for layer in range(layers)):
+                names = ["fc1", "fc2", "self_attn.out_proj"]
+                yield f"{block}.self_attn", joined(*(f"{block}.self_attn.{part}_proj" for part in "qkv"))
+                if side == "decoder":
+                    names += ["encoder_attn.q_proj", "encoder_attn.out_proj"]
+                    yield (
+                        f"{block}.encoder_attn",
+                        joined(*(f"{block}.encoder_attn.{part}_proj" for part in "kv")),
+                    )
+                yield from ((f"{block}.{name}", joined(f"{block}.{name}")) for name in names)
+        output = take("proj_out.weight", self.weights["decoder.embed_tokens.weight"])
+        yield "logits", self._linear(output, None)
 
     def encode(self, batch: Sequence[Samples], frames: int) -> EncoderOutput:
         """One state every 20 ms, of audio that is padded with silence to this many."""
@@ -229,14 +186,14 @@ class Whisper:
         return self._logits(states[:, -1])
 
     def _encode(self, mel: Tensor) -> Tensor:
-        x = mel.to(self.dtype)
+        x = mel.to(self.attention_dtype)
         for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
             weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-            x = functional.gelu(functional.conv1d(x, weight, bias, stride=stride, padding=1))
+            x = functional.gelu(functional.conv1d(x, weight.to(x), bias.to(x), stride=stride, padding=1))
         x = x.transpose(1, 2).contiguous() + self.weights["encoder.embed_positions.weight"][: x.shape[2]]
         for layer in range(self.encoder_layers):
             block = f"encoder.layers.{layer}"
-            x = x + self.linears[f"{block}.self_attn.out_proj"](self._attend(*self._own_heads(x, block)))
+            x = x + self.linears[f"{block}.self_attn.out_proj"](attend(*self._own_heads(x, block)))
             x = self._feed_forward(x, block)
         return self._norm(x, "encoder.layer_norm")
 
@@ -263,18 +220,18 @@ class Whisper:
             query, keys, values = self._own_heads(x, block)
             if past:
                 keys, values = past.extend(layer, keys, values)
-            x = x + self.linears[f"{block}.self_attn.out_proj"](self._attend(query, keys, values, length > 1))
+            x = x + self.linears[f"{block}.self_attn.out_proj"](attend(query, keys, values, first + length))
             normed = self._norm(x, f"{block}.encoder_attn_layer_norm")
-            query = self._project(normed, f"{block}.encoder_attn.q_proj")
+            [query] = self._project(normed, f"{block}.encoder_attn.q_proj")
             if layer not in encoded.cache.layers:
-                keys, values = (self._project(encoded.states, f"{block}.encoder_attn.{n}_proj") for n in "kv")
+                keys, values = self._project(encoded.states, f"{block}.encoder_attn")
                 encoded.cache.layers[layer] = keys.contiguous(), values.contiguous()
             # One encoder output may serve a whole batch.
             keys, values = (each.expand(len(x), -1, -1, -1) for each in encoded.cache.layers[layer])
             if wanted := [head for at, head in heads if at == layer]:
                 scores.append((query[:, wanted] @ keys[:, wanted].transpose(2, 3)).float())
             if layer < last or to_the_end:
-                x = x + self.linears[f"{block}.encoder_attn.out_proj"](self._attend(query, keys, values))
+                x = x + self.linears[f"{block}.encoder_attn.out_proj"](attend(query, keys, values))
                 x = self._feed_forward(x, block)
         return torch.cat(scores, dim=1) if scores else torch.empty(0), x
 
@@ -285,33 +242,17 @@ class Whisper:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return functional.layer_norm(x, (self.width,), weight, bias)
 
-    def _project(self, x: Tensor, name: str) -> Tensor:
-        return self.linears[name](x).unflatten(2, (self.head_count, -1)).transpose(1, 2)
+    def _project(self, x: Tensor, name: str) -> tuple[Tensor, ...]:
+        """Each of the joined projections, as (batch, heads, positions, head size)."""
+        y = self.linears[name](x).to(self.attention_dtype)
+        return y.unflatten(2, (-1, self.head_count, HEAD_SIZE)).transpose(1, 3).unbind(2)
 
-    def _own_heads(self, x: Tensor, block: str) -> tuple[Tensor, Tensor, Tensor]:
-        normed = self._norm(x, f"{block}.self_attn_layer_norm")
-        query, keys, values = (self._project(normed, f"{block}.self_attn.{part}_proj") for part in "qkv")
-        return query, keys, values
+    def _own_heads(self, x: Tensor, block: str) -> tuple[Tensor, ...]:
+        return self._project(self._norm(x, f"{block}.self_attn_layer_norm"), f"{block}.self_attn")
 
     def _feed_forward(self, x: Tensor, block: str) -> Tensor:
         hidden = self.linears[f"{block}.fc1"](self._norm(x, f"{block}.final_layer_norm"), gelu=True)
         return x + self.linears[f"{block}.fc2"](hidden)
-
-    def _attend(self, query: Tensor, keys: Tensor, values: Tensor, causal: bool = False) -> Tensor:
-        # torch's fused kernel does not use the processor's bfloat16 instructions. Plain products do, but are
-        # compiled for each shape, which the few keys of a text that is being written do not repay.
-        length, is_plain = query.shape[2], self.device.type == "cpu" and self.dtype == torch.bfloat16
-        if not is_plain or (length == 1 and keys.shape[2] < _MANY_KEYS):
-            mixed = functional.scaled_dot_product_attention(query, keys, values, is_causal=causal, scale=1.0)
-            return mixed.transpose(1, 2).flatten(2)
-        if length == 1:
-            return ((query @ keys.mT).softmax(-1) @ values).transpose(1, 2).flatten(2)
-        future = torch.full((length, length), -torch.inf, dtype=self.dtype).triu_(1) if causal else None
-        heads = []
-        for q, k, v in zip(query.unbind(1), keys.unbind(1), values.unbind(1), strict=True):
-            scores = q @ k.transpose(1, 2)
-            heads.append((scores if future is None else scores.add_(future)).softmax(-1) @ v)
-        return torch.cat(heads, dim=2)
 
 
 def _read_weights(whisper: WhisperFiles) -> Iterator[tuple[str, Tensor]]:

@@ -72,9 +72,11 @@ class AlignSettings(Settings):
             return "float16"
         if self.method != "precise":
             return "float32"
-        if processor_has("avx512bf16"):
+        has_int8 = processor_has("avx2") and model in _MEASURED_IN_INT8
+        # int8 is the fastest, but moves the loss by which a given transcript is judged.
+        if processor_has("avx512bf16") and not (has_int8 and self.transcribe):
             return "bfloat16"
-        return "int8" if processor_has("avx2") and model in _MEASURED_IN_INT8 else "float32"
+        return "int8" if has_int8 else "float32"
 
 
 @cache
