@@ -1,11 +1,11 @@
 """Finding a tokenizer's file from what a user typed."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.stored import TOKENIZER_CONFIG
 
 _FILE_NAMES = (
     "tokenizer.json",
@@ -35,10 +35,8 @@ def locate_tokenizer(name: str | Path) -> Path:
 
 def stated_beside(path: Path, key: str) -> Any:
     """A key of the tokenizer_config.json beside a tokenizer's file; None without one."""
-    try:
-        return json.loads(path.with_name("tokenizer_config.json").read_bytes())[key]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    config = path.with_name("tokenizer_config.json")
+    return TOKENIZER_CONFIG.load(config).get(key) if config.is_file() else None
 
 
 def reserved_by(*names: str | Path) -> tuple[str, ...]:
@@ -48,7 +46,7 @@ def reserved_by(*names: str | Path) -> tuple[str, ...]:
 
 
 def _fetch(repo: str) -> Path:
-    from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
+    from duplex_vocab.corpora.fetch import Missing, Unavailable, fetch_hub_file
 
     failures = []
     for file in _FILE_NAMES:
@@ -56,7 +54,6 @@ def _fetch(repo: str) -> Path:
             return fetch_hub_file(repo, file)
         except Unavailable as failure:
             failures.append(failure)
-    raise InputError(
-        f"'{repo}' is no file or folder here, and the hub gave no tokenizer for it ({failures[0].problem})",
-        f"{_MEND} For a gated model, log in with `hf auth login`.",
-    )
+    refused = next((each for each in failures if not isinstance(each, Missing)), None)
+    problem, mend = (refused.problem, refused.mend) if refused else ("It has none", _MEND)
+    raise InputError(f"'{repo}' is no file or folder here, and the hub gave no tokenizer. {problem}", mend)
