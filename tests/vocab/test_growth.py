@@ -306,7 +306,7 @@ def test_languages_weigh_by_their_speakers_within_bounds_unless_the_config_says(
     def weight(code, **keys):
         return GrowthSettings(**keys).weight(replace(toy("el"), language=resolve_language(code)))
 
-    assert weight("pt") > weight("it") > weight("nl") > weight("is") == weight("qaa-Latn") > 0
+    assert weight("pt") > weight("de") > weight("it") > weight("is") == weight("qaa-Latn") > 0
     assert weight("en") == weight("zh-Hans")
     assert weight("ko") > weight("ko", targets={"main_languages": []})
     assert weight("is", budget_weights={"is": 5}) == weight("en", budget_weights={"en": 5}) == 5

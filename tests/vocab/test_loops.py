@@ -191,5 +191,14 @@ def test_a_donors_string_wins_a_tie(monkeypatch):
         assert picker.spans.spelling(picker.best(), ["ab", "cd"]) == donor
 
 
+@pytest.mark.parametrize("size", [300, 3000, 9000])
+def test_a_sample_keeps_the_heavy_words_and_the_weight_of_the_light_ones(size):
+    weights = 1 / np.arange(1, 5001)
+    rows, drawn = by_tokens(*map(str, range(5000)))._replace(weights=weights).sample(size)
+    assert len(rows) == pytest.approx(min(size, 5000), rel=0.1)
+    assert (rows[:30].tolist(), drawn[:30].tolist()) == (list(range(30)), weights[:30].tolist())
+    assert drawn[30:].sum() == pytest.approx(weights[30:].sum(), rel=0.1)
+
+
 def test_tokens_longer_than_any_candidate_still_count():
     assert Picker(by_tokens("abababa"), Trie(["a", "b", "ababab"]), 2, 1).cost == 2 / 8

@@ -37,8 +37,8 @@ _TEMPOS = (0.7, 0.9, 1.1)
 _SHARE_BANDS, _HASTE = (2e-4, 6e-4, 2e-3, 6e-3), 0.92
 # A word with a closing mark has this chance of a pause behind it, and is otherwise this much longer.
 _PAUSE_CHANCE, _LENGTHENING = 0.45, 1.2
-# A word list dwarfs any sentences, but only they show real forms. So they get up to this share of the text,
-# and half of that at this many words. Each of their words counts a little less, as many are there by chance.
+# Only sentences show real forms, so beside word lists they get up to this share of the text, and half of that
+# at this many words. Each of their words counts this much less, as many are there by chance.
 _SENTENCE_SHARE, _ENOUGH_WORDS, _CHANCE_USES = 0.5, 50_000, 0.7
 # Text may weigh against the timed words as if there were this many more, as few say little of other speech.
 _THIN_TIMINGS = 100_000
@@ -53,8 +53,9 @@ _BURST_ALLOWANCE, _BURST_FACTOR = 2, 3
 # The donor's words stand for those that training has not seen, which are at least this share of new speech.
 # They share it by Zipf's law, from this rank on, and one with under the least share is left out.
 _LEAST_UNSEEN, _FIRST_RANK, _LEAST_SHARE = 0.03, 300, 2e-6
-# In running text a token that joins two words saves this much of a cut: one of them may have no frame.
-_JOINING_GAIN = 0.02
+# In running text the commonest words often have no frame, and only a token that joins one to its neighbour
+# saves it. So many words are joined, for this much of a cut, and this share of their neighbours is unseen.
+_JOINED_WORDS, _JOINING_GAIN, _UNSEEN_NEIGHBOURS = 20, 0.15, 0.3
 _LETTERS = regex.compile(rf"{WORD_START}?[\p{{L}}\p{{M}}]{{2,}}")
 
 
@@ -175,10 +176,10 @@ def _problem(words: list[str], counts: Array, shares: Array, kinds: Array, chanc
     return Problem(words, counts.astype(np.int64), shares, kinds, costs.astype(np.float32))
 
 
-def _by_tokens(words: list[str], counts: Array, weights: Array) -> Problem:
-    """Strings that cost their weight for each token."""
-    costs = np.arange(MOST_TOKENS + 1, dtype=np.float32)[None]
-    return Problem(words, counts, weights, np.zeros(len(words), np.int64), costs)
+def _by_tokens(words: list[str], counts: Array, shares: Array, cost: float) -> Problem:
+    """Strings that cost this much for each token."""
+    costs = cost * np.arange(MOST_TOKENS + 1, dtype=np.float32)[None]
+    return Problem(words, counts, shares, np.zeros(len(words), np.int64), costs)
 
 
 def _punctuation(evidence: Evidence) -> Problem:
@@ -192,7 +193,7 @@ def _punctuation(evidence: Evidence) -> Problem:
             marks[closing] += int(count)
     del marks[""]
     uses = np.array(list(marks.values()), np.int64)
-    return _by_tokens(list(marks), uses, uses * _PUNCTUATION_COST / max(sum(counts), 1))
+    return _by_tokens(list(marks), uses, uses / max(sum(counts), 1), _PUNCTUATION_COST)
 
 
 def _run_openings(evidence: Evidence, words: Problem) -> Problem:
@@ -238,13 +239,21 @@ def _unseen_words(words: _Words, pieces: list[str]) -> Problem:
 
 
 def _joined_words(evidence: Evidence, pieces: list[str], trie: Trie) -> Problem:
-    """The donor's strings as often as running text would take them. Only they may span words."""
+    """The donor's strings that join a common word to its neighbour. No other token may span words."""
     table, both = evidence.training, trie.copy()
     pieces = both.add(pieces)
-    runs = CutCounter(table.take(np.flatnonzero(table.joined | np.roll(table.joined, -1))), "raw", "running")
+    running = table.take(np.flatnonzero(table.joined | np.roll(table.joined, -1)))
+    runs = CutCounter(running, "raw", "running")
     uses = Segmentation(marked_texts(runs.units), both).uses(runs.unit_counts(), len(both))
-    shares = uses[len(trie) :] / max(uses.sum(), 1)
-    return _by_tokens(pieces, np.zeros(len(pieces), np.int64), _JOINING_GAIN * shares)
+    seen, shares = uses[len(trie) :] / max(uses.sum(), 1), np.zeros(len(pieces))
+    counts = running.word_counts()
+    total = counts.total()
+    for word, count in counts.most_common(_JOINED_WORDS):
+        joins = np.array([piece.startswith(word) or piece.endswith(word) for piece in pieces], bool)
+        # Other speech gives the word other neighbours, so each of its strings is expected a little.
+        unseen = _UNSEEN_NEIGHBOURS * count / total / max(joins.sum(), 1)
+        shares = np.maximum(shares, joins * (seen + unseen))
+    return _by_tokens(pieces, np.zeros(len(pieces), np.int64), shares, _JOINING_GAIN)
 
 
 def _worth_posing(problem: Problem, trie: Trie) -> Problem:

@@ -46,8 +46,10 @@ from duplex_vocab.vocab.screening import Screen, TokenSettings
 from duplex_vocab.vocab.search import Demand, Limit, Ranking, SearchSettings
 from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
-# A language of this many speakers weighs 1. The least weight keeps small languages from starving.
-_TYPICAL_SPEAKERS, _SPEAKER_EXPONENT, _LEAST_WEIGHT, _MOST_WEIGHT = 30e6, 0.7, 0.3, 12
+# A language of this many speakers weighs 1. The least weight keeps small languages from starving, and is
+# higher for one that somebody took the trouble to time.
+_TYPICAL_SPEAKERS, _SPEAKER_EXPONENT = 30e6, 0.7
+_LEAST_WEIGHT, _LEAST_TIMED_WEIGHT, _MOST_WEIGHT = 0.3, 1.5, 16
 
 
 class GrowthSettings(Framing):
@@ -112,9 +114,9 @@ class GrowthSettings(Framing):
         by_speakers = (language.speakers / _TYPICAL_SPEAKERS) ** _SPEAKER_EXPONENT
         if language.code in self.targets.main_languages:
             by_speakers *= search.main_weight
-        usual = min(max(by_speakers, _LEAST_WEIGHT), _MOST_WEIGHT)
-        trust = 1 if prepared.timing == "measured" else search.estimate_weight
-        return trust * self.budget_weights.get(language.code, usual)
+        is_timed = prepared.timing == "measured"
+        usual = min(max(by_speakers, _LEAST_TIMED_WEIGHT if is_timed else _LEAST_WEIGHT), _MOST_WEIGHT)
+        return self.budget_weights.get(language.code, usual) * (1 if is_timed else search.estimate_weight)
 
 
 def _rare_characters(evidence: Evidence, known: Trie, settings: GrowthSettings) -> list[str]:

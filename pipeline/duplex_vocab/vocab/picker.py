@@ -210,6 +210,18 @@ class Problem(NamedTuple):
         words = [self.words[row] for row in rows.tolist()]
         return type(self)(words, self.counts[rows], self.weights[rows], kinds, self.costs[used])
 
+    def sample(self, size: int) -> tuple[Array, Array]:
+        """About so many rows, and their weights. Light words are drawn by chance to stand for the rest."""
+        least = 0.0
+        if np.count_nonzero(self.weights) > size:
+            lightest_first = np.sort(self.weights)
+            # If all words up to one were drawn by chance, they would share what rows the heavier ones leave.
+            rows_left = size - np.arange(len(self.weights))[::-1]
+            shared = np.cumsum(lightest_first) / np.maximum(rows_left, 1)
+            least = shared[np.argmax((rows_left > 0) & (shared <= np.append(lightest_first[1:], np.inf)))]
+        rows = np.flatnonzero(self.weights > least * np.random.default_rng(0).random(len(self.weights)))
+        return rows, np.maximum(self.weights[rows], least)
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         firsts = np.cumsum([0, *(len(part.costs) for part in parts)])

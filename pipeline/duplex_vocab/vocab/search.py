@@ -31,6 +31,8 @@ from duplex_vocab.vocab.vocabulary import Token, TokenOrigin
 # Where `select` steers the search, it is measured each time that the ranking has grown by this share.
 _STEP = 0.03
 _LEAST_SPARE_TOKENS = 1000
+# Bounds the memory, at about 1 GB for each million.
+_MOST_WORDS = 1_500_000
 # The size curve runs from this share of the ranking to its end, and is kept if it spans so many tokens.
 _CURVE_POINTS, _CURVE_START, _LEAST_CURVE_TOKENS = 10, 1 / 20, 200
 
@@ -46,7 +48,7 @@ class SearchSettings(Settings):
     """Go this many standard errors under the target on `select`, so that it also holds on new speech."""
     estimate_weight: float = Field(0.5, gt=0)
     """Under `size` or `budget`, the factor on the weight of a language with estimated timings."""
-    main_weight: float = Field(4, gt=0)
+    main_weight: float = Field(8, gt=0)
     """Under `size` or `budget`, the factor on the weight of each of `targets.main_languages`."""
     share: bool = True
     """Search all languages together. If false, and without a budget or size, each is searched alone."""
@@ -94,14 +96,14 @@ class _Search:
         start = known.copy()
         start.add(self.ranked)
         donor = [piece for piece in donor if piece not in start]
-        problem = Problem.joined([demand.problem for demand in self._demands])
-        self._donors, self._words = len(donor), problem.words
+        problem = Problem.joined([each.problem for each in self._demands])
+        language = np.repeat(np.arange(len(demands)), [len(each.problem.words) for each in self._demands])
+        weights = problem.weights * np.array([each.weight for each in self._demands])[language]
+        rows, self._weights = problem._replace(weights=weights).sample(_MOST_WORDS)
+        problem = problem.take(rows)._replace(weights=self._weights)
+        self._donors, self._words, self._language = len(donor), problem.words, language[rows]
         self._lengths = np.fromiter(map(len, problem.words), np.int8)
-        self._language = np.repeat(
-            np.arange(len(demands)), [len(each.problem.words) for each in self._demands]
-        )
-        self._weights = problem.weights * np.array([each.weight for each in self._demands])[self._language]
-        self._picker = Picker(problem._replace(weights=self._weights), start, longest, min_count, donor)
+        self._picker = Picker(problem, start, longest, min_count, donor)
 
     def serve(self, codes: Collection[str]) -> None:
         """From now on, count the cuts of these languages only."""
