@@ -1,12 +1,15 @@
-"""The search against the recipe with two and three times as many tokens, over five folds by recording."""
+"""The search against the recipe: in five languages at equal and greater sizes, or in two whole builds."""
 
 import argparse
 from collections import defaultdict
+from pathlib import Path
+from statistics import mean, median
 
 from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.word_table import Split
+from duplex_vocab.report.summary import load_report
 from duplex_vocab.vocab.growth import pieces_of, with_characters
 from duplex_vocab.vocab.lattice import Trial
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
@@ -24,30 +27,27 @@ CORPORA = {
     "hi": "hi.youtube",
 }
 UNSEEN_CORPORA = {"ko": "ko.youtube"}
-BUDGETS = (250, 500, 1000)
-FACTORS = (2, 3)
-SUBWORD_MODEL_SIZES = (2000, 8000)
-# Both methods must see the same words.
-UNSCREENED = GrowthSettings(tokens={"screen": False})
+BUDGETS = (500, 1000)
+FACTORS = (1, 2, 3)
+RECIPE = GrowthSettings(method="recipe")
+# The recipe screens no word, and both methods must see the same.
+UNSCREENED = {"screen": False}
 
 
 def recipe_options(evidence, trie, sizes):
     """For each size, what the recipe could add with batches of any size and no early stop."""
     words = rank_words(evidence, trie)
-    options = {size: [words] for size in sizes}
-    for model_size in SUBWORD_MODEL_SIZES:
-        subwords = rank_subwords(evidence, trie, model_size)
-        for size in sizes:
-            with_half = trie.copy()
-            with_half.add(subwords[: size // 2])
-            halves = subwords[: size // 2] + rank_words(evidence, with_half), words[: size // 2] + subwords
-            options[size] += [subwords + words, *halves]
-    return {
-        size: [
-            with_characters(((piece, "word") for piece in ranked[: 2 * size]), trie)[:size] for ranked in each
+    subwords = rank_subwords(evidence, trie, RECIPE.recipe.subword_model_size)
+    options = {}
+    for size in sizes:
+        with_half = trie.copy()
+        with_half.add(subwords[: size // 2])
+        halves = subwords[: size // 2] + rank_words(evidence, with_half), words[: size // 2] + subwords
+        options[size] = [
+            with_characters(((piece, "word") for piece in ranked[: 2 * size]), trie)[:size]
+            for ranked in (words, subwords + words, *halves)
         ]
-        for size, each in options.items()
-    }
+    return options
 
 
 def run_fold(code, streams, lines, fold, unseen):
@@ -55,51 +55,86 @@ def run_fold(code, streams, lines, fold, unseen):
     both, timed_only = (prepare_fold(code, streams, each, fold) for each in (lines, []))
     base = base_for(both, *unseen.values())
     trie = live_trie(base)
-    evidence = UNSCREENED.evidence(both)
+    evidence = {"recipe": RECIPE.evidence(both), "search": GrowthSettings(tokens=UNSCREENED).evidence(both)}
     sizes = sorted({budget * factor for budget in BUDGETS for factor in FACTORS})
-    options = [recipe_options(each, trie, sizes) for each in (evidence, UNSCREENED.evidence(timed_only))]
-    contenders = {("none", 0): []}
+    options = [
+        recipe_options(each, trie, sizes) for each in (evidence["recipe"], RECIPE.evidence(timed_only))
+    ]
+    contenders = {("recipe", 0): []}
     for size in sizes:
         contenders["recipe", size] = min(
             (option for each in options for option in each[size]),
-            key=lambda option: Trial(evidence.select, trie).add(pieces_of(option)).cut,
+            key=lambda option: Trial(evidence["recipe"].select, trie).add(pieces_of(option)).cut,
         )
-    for budget in BUDGETS:
-        contenders["search", budget] = grow_language(evidence, trie, GrowthSettings(budget=budget)).additions
+    # Any beginning of the search's list is a smaller vocabulary.
+    settings = GrowthSettings(budget=max(BUDGETS), tokens=UNSCREENED)
+    searched = grow_language(evidence["search"], trie, settings).additions
+    contenders |= {("search", budget): searched[:budget] for budget in BUDGETS}
     tables = {CORPORA[code]: both.table.part(Split.EVAL), **unseen}
-    text = training_text(evidence)
-    for contender, additions in contenders.items():
-        encoder = exported(base, additions, text)
+    texts = {method: training_text(each) for method, each in evidence.items()}
+    for (method, size), additions in contenders.items():
+        encoder = exported(base, additions, texts[method], method)
         for name, table in tables.items():
-            yield name, contender, cuts_of(encoder, table)
+            yield name, (method, size), cuts_of(encoder, table)
 
 
 def language_rows(code):
     streams, lines = corpus(CORPORA[code]), open_text(code)
     unseen = {}
     if name := UNSEEN_CORPORA.get(code):
-        unseen[f"{name} (unseen corpus, five tokenizers)"] = (
-            FrameCounter(Rule(), Tally()).add_all(corpus(name)).table()
-        )
+        unseen[f"{name} (unseen corpus)"] = FrameCounter(Rule(), Tally()).add_all(corpus(name)).table()
     results = defaultdict(lambda: defaultdict(list))
     for fold in FOLDS:
         for name, contender, cuts in run_fold(code, streams, lines, fold, unseen):
             results[name][contender].append(cuts)
+
+    def cell(folds):
+        cut, raw = (pooled([each[objective] for each in folds]) for objective in ("cut", "raw"))
+        return f"{percent(cut.rate)} ({percent(raw.rate)})"
+
     for name, by_contender in results.items():
-
-        def cell(folds):
-            cut, raw = (pooled([each[objective] for each in folds]) for objective in ("cut", "raw"))
-            return f"{cut.cut:,}: {percent(cut.rate, 3)} ({percent(raw.rate)})"
-
         for budget in BUDGETS:
-            shown = [("none", 0), ("search", budget), *(("recipe", budget * factor) for factor in FACTORS)]
+            shown = [("recipe", 0), ("search", budget), *(("recipe", budget * factor) for factor in FACTORS)]
             yield [name, f"{budget:,}", *(cell(by_contender[contender]) for contender in shown)]
+
+
+def compare_builds(folders):
+    summaries = [load_report(folder).summary for folder in folders]
+    words = [{code: each.raw_words for code, each in summary.languages.items()} for summary in summaries]
+    if words[0] != words[1]:
+        raise SystemExit("The builds were not measured on the same words.")
+    languages = summaries[0].languages
+
+    def rates(label, codes, average):
+        def cell(summary):
+            own = [summary.languages[code] for code in codes]
+            cut, raw = (average(getattr(each, key) for each in own) for key in ("cut_rate", "raw_cut_rate"))
+            return f"{percent(cut)} ({percent(raw)})"
+
+        return [label, *map(cell, summaries)]
+
+    rows = [
+        ["Tokens", *(f"{each.size:,}" for each in summaries)],
+        ["Added words and subwords", *(f"{each.tiers.words + each.tiers.subwords:,}" for each in summaries)],
+    ]
+    for timing in sorted({each.timing for each in languages.values()}, reverse=True):
+        codes = [code for code, each in languages.items() if each.timing == timing]
+        rows += [rates(f"{len(codes)} {timing}, {how.__name__}", codes, how) for how in (mean, median)]
+    rows += [rates(each.name, [code], mean) for code, each in languages.items() if each.timing == "measured"]
+    print_table(["", *(each.method.title() for each in summaries)], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("languages", nargs="*", default=list(CORPORA))
+    parser.add_argument(
+        "--builds", nargs=2, type=Path, metavar="DIR", help="compare these two builds instead"
+    )
+    arguments = parser.parse_args()
     set_up_process()
-    print("Words cut: cut rate (raw cut rate)\n")
-    header = ["Timings", "N", "Tier 1 only", "Search, N", *(f"Recipe, {factor}N" for factor in FACTORS)]
-    print_table(header, (row for code in parser.parse_args().languages for row in language_rows(code)))
+    print("Held-out words cut: cut rate (raw cut rate)\n")
+    if arguments.builds:
+        compare_builds(arguments.builds)
+    else:
+        header = ["Timings", "N", "Tier 1 only", "Search, N", *(f"Recipe, {factor}N" for factor in FACTORS)]
+        print_table(header, (row for code in arguments.languages for row in language_rows(code)))
