@@ -137,6 +137,17 @@ def test_a_word_table_beside_its_own_timings_is_warned_of(tmp_path, caplog, seed
     assert ("or given twice" in caplog.text) == warned
 
 
+@pytest.mark.parametrize("warned", [True, False])
+def test_a_long_word_list_may_know_most_of_a_word_table(tmp_path, caplog, warned):
+    table = tmp_path / "a.words.tsv"
+    make_table(table, "--language", "el", "--timings", write_timings(tmp_path / "a.jsonl", speech()))
+    words = sorted(set(transcript(speech(), 1)))
+    known = words if warned else [word for at, word in enumerate(words) if at % 4]
+    counts = write_lines(tmp_path / "counts.txt", [f"{word} 5" for word in known])
+    make_table(tmp_path / "both.words.tsv", "--language", "el", "--timings", table, "--text", counts)
+    assert ("Held-out speech may be" in caplog.text) == warned
+
+
 def test_counts_made_from_the_transcripts_are_warned_of(tmp_path, caplog):
     _, errors = table_rows(tmp_path, caplog, "el", [f"{word} 1" for word in transcript(speech(), 1)])
     assert "Held-out speech may be in the text" in errors

@@ -15,8 +15,9 @@ from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.read import ReadOptions, read_text, read_timings
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.splits import (
-    TEXT,
+    LINES,
     TIMINGS,
+    WORD_LISTS,
     SplitSettings,
     Untimed,
     counts_table,
@@ -166,7 +167,7 @@ def split_data(
             lines = without_timed_speech(lines, spoken, set(counter.recordings), language, tally)
             running = lines_table(lines, language, settings, tally)
             listed = counts_table([line for line in text if line.is_word_count], language, settings, tally)
-            untimed[TEXT] = concatenate([running.table, listed.table])
+            untimed |= {LINES: running.table, WORD_LISTS: listed.table}
         warn_of_shared_speech({TIMINGS: spoken} | timed, untimed if language else {}, tally)
         result[code] = Splits(spoken, stored, running, listed, counted, grouped_by, files, counter)
     return result

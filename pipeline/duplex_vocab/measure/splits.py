@@ -36,10 +36,10 @@ _PASSAGE_LETTERS, _PASSAGE_SYLLABLES = 28, 14
 _TELLING_FORMS = 20
 HELD_OUT_IN_TEXT = "Held-out speech may be in the text"
 _WARNING_SHARE = 0.05
-TIMINGS, TEXT = "the timings", "the text"
-# Of at least this many held-out forms, other inputs may know this share. Beside a word table nothing else
-# guards, so its share is lower.
-_KNOWN_BESIDE_TIMINGS, _KNOWN_BESIDE_TABLE, _KNOWN_BY_OTHER_SPEECH = (20, 0.9), (20, 0.5), (100, 0.98)
+TIMINGS, LINES, WORD_LISTS = "the timings", "lines", "word lists"
+# Of at least this many held-out forms, other inputs may know this share. A long list of words knows most of
+# any speech. Lines are not guarded against a word table as they are against timings, so their share is lower.
+_KNOWN_BY_TEXT, _KNOWN_BY_UNGUARDED_TEXT, _KNOWN_BY_OTHER_SPEECH = (20, 0.9), (20, 0.5), (100, 0.98)
 
 
 class SplitSettings(Settings):
@@ -267,18 +267,21 @@ def without_timed_speech(
 def warn_of_shared_speech(timed: dict[str, WordTable], untimed: dict[str, WordTable], tally: Tally) -> None:
     """Where the order of words is lost, all that shows the same speech is that it knows the held-out forms.
 
-    The inputs come by name, `TIMINGS` and `TEXT` among them. A word table may have a part in each.
+    The inputs come by name, such as `TIMINGS`, `LINES` and `WORD_LISTS`. A word table may be in both.
     """
     timed = {name: table for name, table in timed.items() if len(table)}
     untimed = {name: table for name, table in untimed.items() if len(table)}
     if len(timed) + len(untimed) < 2:
         return
-    measured = timed or {name: table for name, table in untimed.items() if name != TEXT}
+    measured = timed or {name: table for name, table in untimed.items() if name not in (LINES, WORD_LISTS)}
+    unlisted = {name: table for name, table in untimed.items() if name != WORD_LISTS}
     for name, table in measured.items():
         trains, sound = table.split == Split.TRAIN, table.status != Status.HIGH_LOSS
         held_out = _forms(table, ~trains & sound) - _forms(table, trains)
-        of_text = _KNOWN_BESIDE_TIMINGS if name == TIMINGS else _KNOWN_BESIDE_TABLE
-        for others, (least_forms, most_share) in ((untimed, of_text), (timed, _KNOWN_BY_OTHER_SPEECH)):
+        limits = [(untimed, _KNOWN_BY_TEXT), (timed, _KNOWN_BY_OTHER_SPEECH)]
+        if name != TIMINGS:
+            limits.append((unlisted, _KNOWN_BY_UNGUARDED_TEXT))
+        for others, (least_forms, most_share) in limits:
             known = [_forms(other, other.count > 0) for other in others.values() if other is not table]
             share = len(held_out & set().union(*known)) / max(len(held_out), 1)
             if len(held_out) >= least_forms and share > most_share:
