@@ -1,8 +1,9 @@
-"""What both methods share: the evidence that a language grows on, its target, and the record of growth."""
+"""What both methods share: the words that a language grows on, its target, and the record of growth."""
 
 import heapq
-from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,7 +16,7 @@ from duplex_vocab.core.store import read_json, write_json
 from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective, spellings_of
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Encoding
-from duplex_vocab.measure.word_table import Array, Numbering, Split, WordTable
+from duplex_vocab.measure.word_table import Array, Numbering, Split, Status, WordTable, concatenate
 from duplex_vocab.text.languages import (
     Language,
     LanguageCode,
@@ -23,10 +24,10 @@ from duplex_vocab.text.languages import (
     letter_pattern,
     written_scripts,
 )
+from duplex_vocab.text.words import strip_punctuation
 from duplex_vocab.vocab.lattice import Meter, Segmentation, Texts, Trie, marked
 from duplex_vocab.vocab.screening import Screen
 from duplex_vocab.vocab.vocabulary import TokenOrigin, missing_characters
-from duplex_vocab.vocab.word_forms import as_transcribed
 
 # Longer entries are addresses or text that lost its spaces, not words.
 LONGEST_WORD = 64
@@ -34,6 +35,15 @@ LONGEST_WORD = 64
 Stop = Literal["target", "budget", "size", "no_candidates", "no_gain"]
 BudgetGoal = Literal["mean", "worst"]
 Addition = tuple[str, TokenOrigin]
+LIST_GROUP = "word lists"
+# A list is of bare words if no more than this share of them has a capital or a mark.
+_BARE = 0.02
+# What transcripts in general have, which counts as this many words of a language's own sentences.
+_USUAL_CAPITAL, _USUAL_MARKS, _LANGUAGE_PRIOR = 0.1, {"": 0.84, ",": 0.1, ".": 0.06}, 1000
+# The language's habits count as this many uses of a word. So many of its commonest marks are expected.
+_CAPITAL_PRIOR, _MARK_PRIOR, _MARKS = 2, 10, 3
+# A form that is expected less often than this could win no row, and is counted with the word's usual one.
+_LEAST_FORM_SHARE = 5e-6
 
 
 class TargetSettings(Settings):
@@ -87,7 +97,7 @@ class Evidence:
     def training(self) -> WordTable:
         """The recipe takes the words as they are, and the search as a transcript would have them."""
         table = self.screen.words(self.prepared.training_words())
-        return as_transcribed(table, self.prepared, self.runs_together) if self.screen.by_default else table
+        return _as_transcribed(table, self.prepared, self.runs_together) if self.screen.by_default else table
 
     @cached_property
     def allows(self) -> Callable[[str], bool]:
@@ -150,6 +160,89 @@ class Evidence:
     @property
     def goal(self) -> Goal:
         return Goal(self.select, self.target)
+
+
+def _as_transcribed(table: WordTable, prepared: Prepared, runs_together: bool) -> WordTable:
+    """The words without estimated frames. Those of word lists get a group, and their expected forms."""
+    if prepared.timing != "measured":
+        table = replace(table, status=np.full_like(table.status, Status.UNTIMED))
+    is_kept = (table.status != Status.UNTIMED) | table.joined | np.roll(table.joined, -1)
+    kept, alone = table.take(np.flatnonzero(is_kept)), table.take(np.flatnonzero(~is_kept)).word_counts()
+    sentences = prepared.sentences.word_counts()
+    listed = alone - (sentences - kept.word_counts())
+    groups = {
+        "sentences": alone - listed,
+        LIST_GROUP: listed if runs_together else expected_forms(listed, sentences),
+    }
+    tables = [
+        WordTable.of(
+            list(counts), [group], word=range(len(counts)), count=list(counts.values()), status=Status.UNTIMED
+        )
+        for group, counts in groups.items()
+    ]
+    return concatenate([kept, *tables])
+
+
+class _Habits:
+    """How often a language's sentences give each word a capital or a closing mark."""
+
+    def __init__(self, sentences: Counter[str]) -> None:
+        self._uses, self._capitals, self._marked = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+        marks = Counter({mark: round(_LANGUAGE_PRIOR * share) for mark, share in _USUAL_MARKS.items()})
+        for word, count in sentences.items():
+            bare = strip_punctuation(word)
+            lower, mark = bare.lower(), word.rpartition(bare)[2][:1]
+            self._uses[lower] += count
+            self._capitals[lower] += count * bare[0].isupper()
+            self._marked[lower, mark] += count
+            marks[mark] += count
+        # Most of a list's words are rare, and in German most rare words are nouns.
+        rare = [self._capitals[word] for word, count in self._uses.items() if count == 1]
+        self._capital = (sum(rare) + _LANGUAGE_PRIOR * _USUAL_CAPITAL) / (len(rare) + _LANGUAGE_PRIOR)
+        self._marks = {mark: count / marks.total() for mark, count in marks.most_common(_MARKS + 1) if mark}
+
+    def capital(self, word: str) -> float:
+        capitals = self._capitals.get(word, 0) + _CAPITAL_PRIOR * self._capital
+        return capitals / (self._uses.get(word, 0) + _CAPITAL_PRIOR)
+
+    def forms(self, word: str) -> Iterator[tuple[str, float]]:
+        """The word in either case and before each mark, with that form's share of its uses."""
+        capital, uses = self.capital(word), self._uses[word] + _MARK_PRIOR
+        marks = {
+            mark: (self._marked[word, mark] + _MARK_PRIOR * usual) / uses
+            for mark, usual in self._marks.items()
+        }
+        marks[""] = 1 - sum(marks.values())
+        for mark, share in marks.items():
+            yield word + mark, share * (1 - capital)
+            yield _capitalized(word) + mark, share * capital
+
+
+def _capitalized(word: str) -> str:
+    return word[0].title() + word[1:]
+
+
+def expected_forms(listed: Counter[str], sentences: Counter[str]) -> dict[str, int]:
+    """A list of bare words in lower case, each count shared out among the forms that a transcript has."""
+    total = listed.total()
+    if (
+        sum(count for word, count in listed.items() if word[-1] in ".,?" or word[0].isupper())
+        >= _BARE * total
+    ):
+        return listed
+    habits, least = _Habits(sentences), max(_LEAST_FORM_SHARE * total, 1)
+    forms: dict[str, int] = defaultdict(int)
+    for word, count in listed.items():
+        if word[0] == "'":  # lists split `it's` in two, and transcripts do not
+            continue
+        left = count
+        for form, share in habits.forms(word) if count > least else ():
+            if (expected := int(count * share)) >= least:
+                forms[form] += expected
+                left -= expected
+        if left:
+            forms[_capitalized(word) if habits.capital(word) > 0.5 else word] += left
+    return forms
 
 
 class Attempt(BaseModel):
