@@ -11,11 +11,10 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
+from duplex_vocab.vocab.costs import DonorWords, pose_problem
 from duplex_vocab.vocab.method import GrowthSettings
 from duplex_vocab.vocab.picker import KNOWN, Picker, Problem, Spans
 from duplex_vocab.vocab.scores import live_trie
-from duplex_vocab.vocab.search import DISCOUNT, SearchSettings, pose_problem, spend_budget
-from duplex_vocab.vocab.vocabulary import can_grow
 from kit_speech import corpus
 from tables import percent, print_table
 from trial_build import base_for, prepare_fold
@@ -42,6 +41,12 @@ def _word_edges(spans: Spans, word: int):
                 yield begin, end, price, candidate, tokens, end == size
 
 
+def _cost(problem: Problem, word: int, tokens: int) -> float:
+    costs = problem.costs[problem.kinds[word]]
+    beyond = max(tokens - len(costs) + 1, 0)
+    return problem.weights[word] * (costs[tokens - beyond] + beyond * (costs[-1] - costs[-2]))
+
+
 def lower_bound(problem: Problem, spans: Spans, budget: int) -> float:
     candidates = len(spans.example)
     costs = [0.0] * candidates
@@ -50,8 +55,7 @@ def lower_bound(problem: Problem, spans: Spans, budget: int) -> float:
     for word in range(len(problem.words)):
         for begin, end, price, candidate, tokens, arrives in _word_edges(spans, word):
             flow, total = len(costs), tokens + price
-            cost = problem.cost[word, min(total, problem.cost.shape[1] - 1)] + problem.slope[word] * total
-            costs.append(SCALE * cost * arrives)
+            costs.append(SCALE * _cost(problem, word, total) * arrives)
             balance.append((nodes.setdefault((word, begin, tokens), len(nodes)), flow, 1))
             if not arrives:
                 balance.append((nodes.setdefault((word, end, total), len(nodes)), flow, -1))
@@ -82,19 +86,18 @@ def rows():
     for code, name, words, budgets in PROBLEMS:
         prepared, settings = prepare_fold(code, corpus(name), [], 0), GrowthSettings(tokens={"screen": False})
         trie = live_trie(base_for(prepared))
-        whole = pose_problem(settings.evidence(prepared), trie, SearchSettings())
-        kept = np.sort(np.argsort(-whole.counts, kind="stable")[:words])
-        problem = Problem([whole.words[index] for index in kept], *(each[kept] for each in whole[1:]))
+        whole = pose_problem(settings.evidence(prepared), trie, 0, DonorWords(()))
+        problem = whole.take(np.sort(np.argsort(-whole.counts, kind="stable")[:words]))
         for budget in budgets:
-            picker = Picker(problem, trie, can_grow, settings.search.max_length, settings.min_count, DISCOUNT)
+            picker = Picker(problem, trie, settings.search.max_length, settings.min_count)
             start = picker.cost
-            picker.grow(budget)
-            greedy = picker.cost
-            spend_budget(picker, budget)
+            for _ in range(budget):
+                if (candidate := picker.best()) is not None:
+                    picker.take(candidate)
             bound = lower_bound(problem, picker.spans, budget)
-            gaps = (percent((cost - bound) / (start - bound)) for cost in (greedy, picker.cost))
-            yield [name, words, budget, *(percent(cost, 4) for cost in (start, picker.cost, bound)), *gaps]
+            costs = (percent(cost, 4) for cost in (start, picker.cost, bound))
+            yield [name, words, budget, *costs, percent((picker.cost - bound) / (start - bound))]
 
 
 if __name__ == "__main__":
-    print_table(["Timings", "Words", "Tokens", "Start", "Search", "Bound", "Gap before swaps", "Gap"], rows())
+    print_table(["Timings", "Words", "Tokens", "Start", "Search", "Bound", "Gap"], rows())
