@@ -179,7 +179,7 @@ def test_a_change_to_any_module_renames_every_stage(tmp_path):
 
     first = name()
     assert name() == first
-    with (package / "vocab/blocks.py").open("a") as file:
+    with (package / "vocab/picker.py").open("a") as file:
         file.write("\n")
     assert name() != first
 
