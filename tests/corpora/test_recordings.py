@@ -228,7 +228,9 @@ def test_word_times_that_lhotse_wrote_count_once(name):
         ("Ann Lée", 0.5),
         ("Bo Ek", 2.8 + late),
     ]
-    assert len({stream.recording for stream in streams}) == 1
+    assert [(each.recording, each.extra["channel"]) for each in streams] == [
+        (streams[0].recording, at) for at in (1, 2)
+    ]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("faster", "changed by 'Speed'"), ("mixed", "mix of several")])

@@ -1,7 +1,9 @@
 """The formats of each role, and which of them reads each file.
 
-A new format is a row of `FORMATS` in timings/__init__.py, text.py or speech.py;
-a new kind of transcript beside audio is a row of `READERS` in transcripts.py.
+To add a format, write a function and give it a row in one table:
+- a transcript beside audio: `READERS` in transcripts.py (a new layout of plain text belongs in turns.py);
+- a recogniser's JSON: `SERVICES` in timings/json_formats.py;
+- other timings, text or a corpus of speech: `FORMATS` in timings/__init__.py, text.py or speech.py.
 """
 
 import difflib

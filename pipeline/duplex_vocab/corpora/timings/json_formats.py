@@ -437,20 +437,26 @@ def is_lhotse(file: InputFile) -> bool:
     return is_supervision or "supervisions" in keys or {"id", "tracks"} <= keys
 
 
+def _track_words(track: Json, file: InputFile, line: int | None, depth: int) -> list[Json]:
+    cut, offset = track.get("cut"), track.get("offset", 0)
+    start, duration = peek(cut, "start") or 0, peek(cut, "duration") or math.inf
+    if not isinstance(cut, dict) or not {type(offset), type(start), type(duration)} <= {int, float}:
+        raise file.fault("A track has no cut, or no times", "Write the manifest again with lhotse.", line)
+    return [
+        word | {"start": round(word["start"] - start + offset, 6)}
+        for word in _aligned_words(cut, file, line, depth + 1)
+        if start <= word["start"] < start + duration and not track.get("mute")
+    ]
+
+
 def _aligned_words(record: Any, file: InputFile, line: int | None, depth: int = 0) -> Iterator[Json]:
     """The words of a supervision or a cut on the recording's clock; those of a mix on the mix's own."""
-    for track in objects(
-        record.get("tracks", []) if depth < size_limits.NESTING else None, "tracks", file, line
-    ):
-        cut, offset = track.get("cut"), track.get("offset", 0)
-        start, duration = peek(cut, "start") or 0, peek(cut, "duration") or math.inf
-        if not isinstance(cut, dict) or not {type(offset), type(start), type(duration)} <= {int, float}:
-            file.skip("A track has no cut, or no times", "Write the manifest again with lhotse.", line)
-            continue
-        for word in _aligned_words(cut, file, line, depth + 1) if not track.get("mute") else ():
-            if 0 <= (within := word["start"] - start) < duration:
-                labels = {"recording": record.get("id"), "speaker": word["speaker"] or cut.get("id")}
-                yield word | labels | {"start": round(offset + within, 6), "channel": None}
+    tracks = objects(record.get("tracks", []) if depth < size_limits.NESTING else None, "tracks", file, line)
+    spoken = list(filter(None, (_track_words(track, file, line, depth) for track in tracks)))
+    for number, words in enumerate(spoken, 1):
+        # Tracks are kept apart as channels are. Padding and noise have no words, and do not count.
+        labels = {"recording": record.get("id")} | ({"channel": number} if len(spoken) > 1 else {})
+        yield from (word | labels for word in words)
     listed = record.get("supervisions", [record] if "recording_id" in record else [])
     for supervision in objects(listed, "supervisions", file, line):
         items, channel = first_key(supervision.get("alignment"), "word", "words"), lhotse_channel(supervision)
