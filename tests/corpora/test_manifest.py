@@ -80,6 +80,8 @@ def test_shipped_sources_state_their_terms():
 def test_the_open_corpora_are_pinned_and_in_the_kit(kit):
     sources = shipped("open/*.toml")
     assert len({source.language for source in sources if not source.noncommercial}) >= 110
+    assert all(source.origin.sha256 for source in sources if source.origin.wheel)
+    sources = [source for source in sources if not source.origin.wheel]
     assert all(
         entry.sha256 and len(source.origin.revision) == 40 for source in sources for entry in source.files
     )

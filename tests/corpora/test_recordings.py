@@ -166,6 +166,14 @@ def test_a_diarizers_turns_come_with_their_recording(tmp_path):
     ]
 
 
+def test_a_table_of_transcripts_finds_its_audio_or_says_so(tmp_path):
+    files = {"metadata.csv": "file_name,text\n/old/a.wav,one\n", "wavs/a.wav": LOW, "wavs/b.wav": LOW}
+    assert [len(recording.segments) for recording in read(write_all(tmp_path, files))] == [1, 0]
+    (tmp_path / "wavs/a.wav").rename(tmp_path / "wavs/c.wav")
+    list_recordings(tmp_path, OPTIONS, tally := Tally())
+    assert "names audio that is not there" in tally.warnings[0]
+
+
 def test_a_kaldi_folder_gives_both_sides_of_a_call(tmp_path):
     (recording,) = read(write_all(tmp_path, KALDI))
     assert (recording.name, facts(recording.segments)) == ("call", ON_TWO_CHANNELS)

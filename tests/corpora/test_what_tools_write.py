@@ -208,10 +208,9 @@ def test_bad_files_among_many_are_all_named_in_one_run(tmp_path):
         read([*bad, tmp_path / "0.csv"])
 
 
-def test_our_own_timings_are_utf8_whatever_the_charset(tmp_path):
-    assert read_content(tmp_path, "a.jsonl", TIMINGS["native.jsonl"], charset="cp1250").text.startswith(
-        "Grüß"
-    )
+@pytest.mark.parametrize("name", ["native.jsonl", "native.indented.json"])
+def test_our_own_timings_are_utf8_whatever_the_charset(tmp_path, name):
+    assert read_content(tmp_path, name, TIMINGS[name], charset="cp1250").text.startswith("Grüß")
 
 
 def test_common_voices_reported_clips_are_no_text(tmp_path):

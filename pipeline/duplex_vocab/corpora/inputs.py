@@ -1,7 +1,7 @@
 """A file being read: its lines, JSON values or Parquet rows, and what happens to its faults."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -182,25 +182,27 @@ class InputFile:
         return bool(self.head and (is_named_so or _JSON_START.match(self.head[0])))
 
     @cached_property
-    def _whole_json(self) -> list[Any]:
-        """The file's one value if that spreads over several lines; empty for JSON Lines."""
-        if not self.head or _parses(self.head[0]):
-            return []
-        if self.head[0].strip() != "[" and any(line[0] == "{" and _parses(line) for line in self.head[1:3]):
-            return []  # JSON Lines whose first line is damaged
+    def _json_start(self) -> tuple[Any, bool]:
+        """The first value, parsed only once, and whether it spreads over the whole file."""
+        for line in self.head[:3] if self.head and self.head[0].strip() != "[" else ():
+            # A record on a later line shows JSON Lines whose first line is damaged.
+            if line is self.head[0] or line[0] == "{":
+                with suppress(orjson.JSONDecodeError):
+                    return orjson.loads(line), False
         try:
-            return [orjson.loads(self.text())]
+            return (orjson.loads(self.text()), True) if self.head else (None, False)
         except orjson.JSONDecodeError as error:
             raise self._bad_json(error, error.lineno) from None
 
     def json_values(self) -> Iterator[tuple[int | None, Any]]:
         """The value on each line of JSON Lines, with its number, or the one value of a JSON file."""
-        if self._whole_json:
-            yield None, self._whole_json[0]
+        first, is_whole = self._json_start
+        if is_whole:
+            yield None, first
             return
         for number, line in self.lines():
             try:
-                value = orjson.loads(line)
+                value = first if self.head == [line] else orjson.loads(line)
             except orjson.JSONDecodeError as error:
                 self.reading.skip(self._bad_json(error, number))
             else:
@@ -209,11 +211,7 @@ class InputFile:
     @cached_property
     def first_json(self) -> Any:
         """The first JSON value, to recognise a layout by; None if there is none."""
-        if not self.is_json:
-            return None
-        if self._whole_json:
-            return self._whole_json[0]
-        return next((orjson.loads(line) for line in self.head if _parses(line)), None)
+        return self._json_start[0] if self.is_json else None
 
     def _bad_json(self, error: orjson.JSONDecodeError, line: int) -> InputError:
         mend = "Mend or remove the line; JSON has double quotes, and no NaN or trailing comma."
@@ -228,14 +226,6 @@ class InputFile:
 
 def find_format(formats: Mapping[str, Format], given: InputFile | list[InputFile]) -> str | None:
     return next((name for name, each in formats.items() if each.recognises and each.recognises(given)), None)
-
-
-def _parses(line: str) -> bool:
-    try:
-        orjson.loads(line)
-    except orjson.JSONDecodeError:
-        return False
-    return True
 
 
 def shown(value: object) -> str:

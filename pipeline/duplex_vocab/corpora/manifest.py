@@ -10,10 +10,8 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.settings import Settings, find_line, validate
 from duplex_vocab.corpora.formats import check_format
-from duplex_vocab.corpora.options import Channel, ReadOptions
+from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.text.languages import find_language, resolve_language
-
-__all__ = ["Channel", "FileEntry", "Origin", "ReadOptions", "Source", "is_inside", "load_manifest"]
 
 # Part of every hash of a source: raise it when a reader or the cleaning gives other records.
 READERS_VERSION = 4

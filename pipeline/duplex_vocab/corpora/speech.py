@@ -14,6 +14,7 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.files import check_unpacked_size, damaged, open_bytes
 from duplex_vocab.core.records import Recording, Samples, Segment, TextLine
+from duplex_vocab.core.tally import private
 from duplex_vocab.corpora import inputs, recordings, supervisions
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
 from duplex_vocab.corpora.download import first_members
@@ -61,6 +62,9 @@ def _tables(files: list[InputFile]) -> Iterator[Sheet]:
 def _read_common_voice(files: list[InputFile]) -> Iterator[Recording]:
     """Common Voice, and any other table of clips or turns, such as a `metadata.csv`."""
     audio = {nfc(file.stem): file for file in files if file.suffix in AUDIO_SUFFIXES}
+    by_name = defaultdict[str, list[str]](list)
+    for stem in audio:
+        by_name[PurePosixPath(stem).name].append(stem)
     # train, dev and test repeat the rows of validated.
     seen, is_selection = set[str](), False
     for table in _tables(files):
@@ -70,11 +74,15 @@ def _read_common_voice(files: list[InputFile]) -> Iterator[Recording]:
             rows[nfc(regex.sub(r"\.\w{3,4}$", "", cell.strip().replace("\\", "/")))].append(segment)
         for name, segments in rows.items():
             stems = [nfc(str(folder / inner / name)) for inner in _AUDIO_FOLDERS]
+            if len(anywhere := by_name.get(PurePosixPath(name).name, [])) == 1:
+                stems += anywhere
             if (stem := next((stem for stem in stems if stem in audio), stems[0])) in seen:
                 continue
             seen.add(stem)
             if stem not in audio:
                 table.file.tally.drop("recordings_without_audio")
+                if not is_selection:
+                    table.file.tally.warn(f"{private(table.file.name)} names audio that is not there.")
                 continue
             if any(segment.start_s is not None for segment in segments):
                 segments = with_both_times(as_turns(segments), table.file, audio_seconds(audio[stem].path))

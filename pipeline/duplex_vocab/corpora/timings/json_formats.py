@@ -25,8 +25,8 @@ from duplex_vocab.text.words import is_word, nfc
 Json = dict[str, Any]
 # Each value's usual keys, the likeliest first. A word's speaker, channel and language may be its segment's.
 _TEXT = ("punctuated_word", "word", "text")
-_START = ("start", "start_time", "startTime", "startOffset", "start_offset", "ts")
-_END = ("end", "end_time", "endTime", "endOffset", "end_offset", "endTs", "end_ts")
+_START = ("start", "start_time", "startTime", "startOffset", "start_offset")
+_END = ("end", "end_time", "endTime", "endOffset", "end_offset")
 _SPEAKER = ("speaker", "speaker_label", "speakerLabel", "speakerTag", "speaker_tag")
 _CHANNEL = ("channel", "channel_label", "channelTag", "channel_tag")
 _LANGUAGE = ("language", "language_code", "languageCode", "detected_language")
@@ -96,8 +96,10 @@ class Service:
 
 def _languages(entries: list[Json], file: InputFile) -> list[str]:
     """Each word's own language, where one was asked for. A single word of another is only borrowed."""
-    stated = [str(entry.get("language") or "") if file.options.language else "" for entry in entries]
-    runs, usual = [list(run) for _, run in groupby(stated)], mode(stated or [""])
+    if not file.options.language or not peek(entries, 0, "language"):
+        return [""] * len(entries)
+    stated = [str(entry.get("language") or "") for entry in entries]
+    runs, usual = [list(run) for _, run in groupby(stated)], mode(stated)
     return [code if len(run) > 1 else usual for run in runs for code in run]
 
 
@@ -218,18 +220,19 @@ def _rev(record: Json) -> Any:
     def turn(monologue: Json) -> Json:
         words, opening = list[Json](), ""
         for span in _objects(spans := first_key(monologue, "spans", "elements")):
-            text = str(span.get("value") or "")
-            if not is_word(text):
+            if (text := str(span.get("value") or "")) == " ":
+                opening = text
+            elif is_word(text):
+                # What an editor typed over the recogniser's words has no times of its own.
+                parts, opening = (opening + text).split(), ""
+                times = {"start": span.get("ts"), "end": first_key(span, "endTs", "end_ts")}
+                words += [(times if len(parts) == 1 else {}) | {"text": part} for part in parts]
+            else:
                 # Punctuation belongs to the word that no space parts it from.
-                closing, *later = regex.split(r"\s", opening + text)
+                closing, *later = (opening + text).replace("\n", " ").split(" ")
                 if words:
                     words[-1]["text"] += closing
                 opening = f" {later[-1]}" if later else "" if words else closing
-                continue
-            # What an editor typed over the recogniser's words has no times of its own.
-            parts = (opening + text).split()
-            words += [(span if len(parts) == 1 else {}) | {"text": part} for part in parts]
-            opening = ""
         return monologue | {"words": words if isinstance(spans, list) else spans}
 
     return _each(record.get("monologues"), turn)
@@ -492,4 +495,4 @@ def lhotse_channel(supervision: Json) -> int | None:
     """A list of several channels says that the speaker is heard on them all."""
     channel = supervision.get("channel")
     channel = channel[0] if isinstance(channel, list) and len(channel) == 1 else channel
-    return int(channel) if type(channel) in (int, float) and 0 <= channel < 1000 else None
+    return int(channel) if isinstance(channel, int | float) and 0 <= channel < 1000 else None

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,9 @@ def recognises(file: InputFile) -> bool:
 
 
 def read(file: InputFile) -> Iterator[Stream]:
-    file.charset = None  # our own format is UTF-8, whatever the files beside it are in
+    if file.charset:  # our own format is UTF-8, whatever the files beside it are in
+        file = replace(file)
+        file.charset = None
     for stream in joined(_with_channels_from_one(_streams(file), file), file):
         if file.options.remove:
             stream.words = list(_without_annotations(stream.words, regex.compile(file.options.remove), file))
