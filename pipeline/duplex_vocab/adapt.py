@@ -51,7 +51,7 @@ def check_training_set(
     check_machine(align)
     members, files = read_training_list(listing, options)
     check_outputs([out / "report" / "recordings.csv", out / "report" / "recordings.html"], [listing])
-    corpus = Corpus(members, options, align, workers, out)
+    corpus = Corpus(members, options, align, workers, out / "report")
     fitting = Fitting(settings, locate_tokenizer(tokenizer), Chunks(settings.chunk_seconds))
     trainer_encoder(fitting.tokenizer, corpus.tally)
     corpus.survey((), settings.one_speaker, are_sides=True)

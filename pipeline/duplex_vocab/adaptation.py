@@ -15,13 +15,14 @@ from filelock import FileLock
 
 from duplex_vocab.align.running import check_machine
 from duplex_vocab.config import Config
+from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner
 from duplex_vocab.core.files import find_files
 from duplex_vocab.core.publish import Link, Part, check_outputs, finish_interrupted, publish
 from duplex_vocab.core.records import Recording, Stream
-from duplex_vocab.core.store import Store, checksum, read_json, write_json
-from duplex_vocab.core.tally import Tally
+from duplex_vocab.core.store import Store, checksum, write_json
+from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import list_recordings
@@ -124,6 +125,7 @@ class Adaptation:
             prefix_frames(
                 self.personas.values(), trainer_encoder(self.base, self.tally), self.settings.chunk_seconds
             )
+        load_unigram(self.base)  # refuses another kind of tokenizer
         if not self.kept_vocabulary:
             check_size(self.base, self.material.language, self.config)
 
@@ -238,7 +240,7 @@ class Adaptation:
             "--reserve": sorted(set(self.config.tokens.reserve) & set(reserved_by(tokenizer))),
         }
         if (self.out / _GROWN_WITH).is_file():
-            earlier |= read_json(self.out / _GROWN_WITH)
+            earlier |= stored.GROWN_WITH.load(self.out / _GROWN_WITH)
         changed = [option for option in asked if asked[option] != earlier[option]]
         base, own = ([token.piece for token in load_unigram(each).tokens] for each in (self.base, tokenizer))
         if own[: len(base)] != base:
@@ -254,7 +256,7 @@ class Adaptation:
     def grow_vocabulary(self, training: TrainingSet) -> Vocabulary:
         folder = self.store.root / "sample"
         write_jsonl(sample := folder / "timings.jsonl", self._sample(training))
-        write_json(folder / _GROWN_WITH, self.grown_with)
+        write_json(folder / _GROWN_WITH, stored.GROWN_WITH.stamp | self.grown_with)
         timings = [sample, *self.word_tables] if sample.stat().st_size else self.word_tables
         files = replace(self.material, timings=timings, timing_options=ReadOptions(as_written=True))
         name, runner = self.out.resolve().name, Runner(self.store)
@@ -374,7 +376,7 @@ class Adaptation:
         grafted, own = (self.out / name / "tokenizer.model" for name in ("checkpoint", "tokenizer"))
         if grafted.is_file() and grafted.read_bytes() != own.read_bytes():
             self.tally.warn(
-                f"{grafted.parent} was grafted for another vocabulary. Graft it again before you train."
+                f"{private(grafted.parent)} was grafted for another vocabulary. Graft it again to train."
             )
 
 

@@ -1,34 +1,79 @@
-"""`adapt` on calls of real Korean speech, with Whisper."""
+"""`adapt` with Whisper on calls of real speech, with a kind of fault in each."""
 
 import json
 
 import pytest
-import soundfile
 
 from duplex_vocab.cli import main
-from duplex_vocab.text.words import nfc
-from support.calls import outputs_of, take_a_training_step, write_call
-from support.speech import spoken_clips
-from support.trainer import alignments_of, main_words
+from duplex_vocab.corpora.read import read_timings
+from support.calls import rows_of
+from support.faults import judged, planted, timed_turns
+from support.helium import write_helium
+from support.speech import aligner, spoken_clips, timit_sentences
+
+pytestmark = pytest.mark.slow
+DOES_NOT_FIT = "the transcript does not fit the sound"
+EXPECTED = {
+    "subtitles": ("kept", ""),
+    "timings": ("kept", ""),
+    "no transcript": ("kept", ""),
+    "hum on both channels": ("kept", ""),
+    "another call's subtitles": ("repaired", DOES_NOT_FIT),
+    "one wrong cue": ("repaired", DOES_NOT_FIT),
+    "one wrong turn in timings": ("repaired", DOES_NOT_FIT),
+    "half the subtitles": ("repaired", "speech without words"),
+    "timings 1 s late": ("repaired", "words at the wrong times"),
+    "swapped channels": ("repaired", "words on the wrong channel"),
+    "loop": ("repaired", "a recogniser repeated itself"),
+    "echo": ("repaired", "echo of the other speaker"),
+    "mono with two speakers": ("repaired", "mono, split by its turns"),
+    "second speaker": ("trimmed", "a second speaker on Moshi's channel"),
+    "call in another language": ("left_out", "another language (ru)"),
+}
 
 
-@pytest.mark.slow
-def test_from_recordings_to_a_training_step(kit, moshi, tmp_path):
-    calls, out, clips = tmp_path / "calls", tmp_path / "out", spoken_clips(kit, "ko", 6)
-    command = ["adapt", str(calls), "--language", "ko", "--checkpoint", str(moshi), "--out", str(out)]
-    command += ["--model", "openai/whisper-tiny", "--workers", "1"]
-    write_call(calls / "written.wav", clips[:4])
-    assert main(command) == 0
-    # The left speaker is the second by name.
-    assert main_words(out / "data/written.json") == nfc(f"{clips[0].text} {clips[2].text}").split()
-    first = (out / "timings.jsonl").read_bytes()
+def adapt(folder, language, *options):
+    paths = [folder / "calls", "--tokenizer", write_helium(folder), "--out", folder / "out", *options]
+    whisper = ["--language", language, "--model", "openai/whisper-tiny", "--workers", "1"]
+    assert main(["adapt", *whisper, *map(str, paths)]) == 0
+    return folder / "out"
 
-    write_call(calls / "heard.wav", clips[4:], subtitles=False)
-    before = outputs_of(calls)
-    assert main(command) == 0 and outputs_of(calls) == before
-    assert (out / "timings.jsonl").read_bytes().endswith(first)
-    words = [span for _, span, speaker in alignments_of(out / "data/heard.json") if speaker == "SPEAKER_MAIN"]
-    assert words and max(start for start, _ in words) < clips[4].seconds + 1
-    facts = json.loads((out / "report/summary.json").read_bytes())["training"]
-    assert facts["transcribed_words"] == len(words) and facts["proof"]["tokens_lost"] == 0
-    assert soundfile.info(out / "data/heard.wav").channels == 2 and take_a_training_step(out) > 5
+
+@pytest.fixture(scope="module")
+def adapted(kit, tmp_path_factory):
+    folder, sentences = tmp_path_factory.mktemp("speech"), {each.text: each for each in timit_sentences(kit)}
+    english = timed_turns(aligner("tiny"), [each for each in sentences.values() if 2 < each.seconds < 3][:16])
+    calls = planted(EXPECTED, english, timed_turns(aligner("tiny"), spoken_clips(kit, "ru", 6)), length=6)
+    for number, call in enumerate(calls.values()):
+        call.write(folder, f"call{number}", "en")
+    names = {kind: f"call{number}" for number, kind in enumerate(calls)}
+    return adapt(folder, "en", "--timings", folder / "timings"), calls, names
+
+
+@pytest.mark.parametrize("kind", EXPECTED)
+def test_each_kind_is_named_and_its_seconds_are_repaired_or_left_out(adapted, kind):
+    out, calls, names = adapted
+    row, seconds = rows_of(out)[names[kind]], judged(calls[kind], names[kind], out)
+    assert (row["verdict"], row["reason"].split("; ")[0]) == EXPECTED[kind]
+    assert seconds.repaired + seconds.left_out == pytest.approx(seconds.faulty)
+    assert seconds.lost < 0.5 and seconds.rewritten == 0
+
+
+def test_a_sound_recording_passes_untouched(adapted):
+    out, calls, names = adapted
+    audio = out / f"data/{names['subtitles']}.wav"
+    words = [text for text, _, _ in json.loads(audio.with_suffix(".json").read_bytes())["alignments"]]
+    assert audio.is_symlink() and words == " ".join(turn.text for turn in calls["subtitles"].turns).split()
+    keys = {key for stream in read_timings(out / "timings.jsonl") for key in stream.extra}
+    assert "audio" in keys and not any(key.startswith("word_") for key in keys)
+
+
+def test_a_hard_transcript_is_told_from_a_wrong_one(kit, tmp_path):
+    """whisper-tiny can hardly hear Hindi."""
+    hindi = timed_turns(aligner("tiny"), spoken_clips(kit, "hi", 12))
+    for name, call in zip(
+        "ab", planted(["subtitles", "wrong words in every cue"], hindi, hindi, length=6).values(), strict=True
+    ):
+        call.write(tmp_path, name, "hi")
+    rows = rows_of(adapt(tmp_path, "hi"))
+    assert rows["a"]["verdict"] == "kept" and rows["b"]["reason"].startswith(DOES_NOT_FIT)

@@ -1,11 +1,11 @@
-"""Two-channel calls, of noise or of real clips, and checks of what `adapt` makes of them."""
+"""Two-channel calls of noise, and checks of what `adapt` makes of them."""
 
+import csv
 import hashlib
 import json
 import random
 
 import numpy as np
-import soundfile
 import yaml
 
 from duplex_vocab.core.records import Stream
@@ -34,20 +34,17 @@ def invented_call(name, seconds=24, rate=16_000, seed=0, channels=True):
     ]
 
 
-def write_call(path, clips, rate=16_000, subtitles=True):
-    """The clips in turn on the left and the right, with subtitles of both sides."""
-    starts = np.cumsum([rate // 2, *(len(clip.samples) + rate // 4 for clip in clips)])
-    samples, cues = np.zeros((starts[-1], 2), np.float32), ["WEBVTT"]
-    for turn, (clip, start) in enumerate(zip(clips, starts, strict=False)):
-        samples[start : start + len(clip.samples), turn % 2] = clip.samples
-        times = (divmod(at / rate, 60) for at in (start, start + len(clip.samples)))
-        cues.append(
-            " --> ".join(f"{int(m):02}:{s:06.3f}" for m, s in times) + f"\n<v {'BA'[turn % 2]}>{clip.text}"
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, samples, rate)
-    if subtitles:
-        path.with_suffix(".vtt").write_text("\n\n".join(cues) + "\n", "utf-8")
+def listed(out, split="train"):
+    return [json.loads(line) for line in (out / f"{split}.jsonl").read_text().splitlines()]
+
+
+def facts_of(out):
+    return json.loads((out / "report/summary.json").read_bytes())["training"]
+
+
+def rows_of(out):
+    with (out / "report/recordings.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["recording"]: row for row in csv.DictReader(file)}
 
 
 def outputs_of(folder):

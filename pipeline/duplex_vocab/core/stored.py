@@ -136,6 +136,7 @@ DETAILS = Format("report", 1, _MEND_REPORT)
 WRITTEN_FILES = Format("list of written files", 1, migrate=_add_fingerprints)
 
 # Written for users' programs, and never read back.
+GROWN_WITH = Format("record of a tokenizer's options", 1, "Delete it.")
 HEAD_MAPS = Format("head.json", 1)
 TEXT_STREAMS = Format("file of text streams", 1)
 MEASUREMENT = Format("result of `measure`", 1)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.align.settings import AlignSettings
@@ -47,13 +48,14 @@ _BLOCK_WORDS, _SAMPLED_EVERY = 40, 4
 _DRIFT_SECONDS, _CLEAR_MISMATCH = 0.4, 0.6
 # Above this mismatch, a channel's losses do not tell a wrong transcript from a language that is hard to hear.
 _DEAF_MISMATCH = 0.8
-# In nats: the evidence that makes a run of words wrong, and the most that one word gives.
-_WRONG_NATS, _MOST_NATS = 12, 6
-# How far Whisper's attention strays from the words' path where they are not those spoken.
-_ASTRAY, _JUDGED_WORDS = 3.0, 4
+# A word's surprise is how far Whisper's attention strays from it: about 1.5 on its own speech and 4 on other.
+# The bar lies between the first two, by how hard the channel is. Whisper's own text is doubted sooner.
+_ASTRAY, _ASTRAY_IF_HARD, _ASTRAY_IF_TRANSCRIBED = 3.4, 3.7, 2.7
+# The evidence that makes a run of words wrong, and the most that one word gives.
+_ENOUGH_EVIDENCE, _MOST_EVIDENCE = 15, 6
 _OF_THE_TRANSCRIPT = ("wrong_words", "wrong_times", "words_without_speech", "loop")
 # What the aligner adds to its records for this check alone.
-_EVIDENCE = ("word_losses", "surprise", "drift_s")
+_EVIDENCE = ("word_losses", "word_surprises", "surprise", "drift_s")
 
 
 class Fault(NamedTuple):
@@ -100,10 +102,9 @@ def spans_of(words: Iterable[Word]) -> list[Seconds]:
 
 
 def _with_words(stream: Stream, is_kept: Callable[[Word], bool]) -> Stream:
-    kept, extra = list(map(is_kept, stream.words)), dict(stream.extra)
-    if "word_losses" in extra:
-        extra["word_losses"] = list(compress(extra["word_losses"], kept))
-    return replace(stream, words=list(compress(stream.words, kept)), extra=extra)
+    kept = list(map(is_kept, stream.words))
+    by_word = {key: list(compress(own, kept)) for key, own in stream.extra.items() if key in _EVIDENCE[:2]}
+    return replace(stream, words=list(compress(stream.words, kept)), extra=stream.extra | by_word)
 
 
 def without_words_in(streams: Iterable[Stream], stretches: Iterable[Seconds]) -> list[Stream]:
@@ -120,6 +121,10 @@ def speaker_of(stream: Stream) -> str | None:
     """A stated channel goes first, since it says who is Moshi."""
     number = channel_of(stream)
     return stream.speaker if number is None else f"channel {number}"
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalnum, text))
 
 
 def _lies_in(stretches: list[Seconds], word: Word) -> bool:
@@ -141,42 +146,46 @@ def mismatch_of(pieces: Iterable[Stream]) -> float | None:
 
 def misfits(pieces: list[Stream]) -> Iterator[Fault]:
     """Where one channel's words are not those of its sound. The channel itself sets the standard."""
-    pieces = sorted((piece for piece in pieces if "word_losses" in piece.extra), key=extent)
-    if (usual := mismatch_of(pieces)) is None:
+    surprises = [surprise for _, surprise in _evidence(pieces, "word_surprises")]
+    if not surprises or (usual := mismatch_of(pieces)) is None:
         return
-    scored = []
-    for piece in pieces:
-        words = words_of([piece])
-        is_astray = piece.extra["surprise"] > _ASTRAY and len(words) >= _JUDGED_WORDS
-        if is_astray and 3 * len({text for text, _, _ in words}) <= len(words):
-            yield Fault("loop", *extent(piece))
-        elif usual > _DEAF_MISMATCH:
-            if is_astray and (mismatch_of([piece]) or 0) > _DEAF_MISMATCH:
-                yield Fault("wrong_words", *extent(piece))
-        else:
-            # Halfway between this channel's mismatch and that of wrong words.
-            bar = (max(usual, 0.4) + 1) / 2
-            for word, (heard, unheard) in zip(piece.words, piece.extra["word_losses"], strict=True):
-                scored.append((word, min(heard - bar * unheard, _MOST_NATS)))
-    for first, last in _high_runs([score for _, score in scored]):
-        yield Fault("wrong_words", scored[first][0][1], max(scored[last][0][1:]))
+    runs = list(_astray(pieces, min(max(_ASTRAY, fmean(surprises) + 0.6), _ASTRAY_IF_HARD)))
+    if usual < _DEAF_MISMATCH:
+        # Halfway between this channel's mismatch and that of wrong words.
+        bar = (max(usual, 0.5) + 1) / 2
+        losses = _evidence(pieces, "word_losses")
+        runs += _high_runs((word, heard - bar * unheard) for word, (heard, unheard) in losses)
+    for run in runs:
+        is_loop = 3 * len({text for text, _, _ in run}) <= len(run)
+        yield Fault("loop" if is_loop else "wrong_words", run[0][1], max(run[-1][1:]))
     for piece in pieces:
         if piece.extra.get("drift_s", 0) > _DRIFT_SECONDS and (mismatch_of([piece]) or 1) < _CLEAR_MISMATCH:
             yield Fault("wrong_times", *extent(piece))
 
 
-def _high_runs(scores: list[float]) -> Iterator[tuple[int, int]]:
-    """The first and last index of each run whose scores add up to _WRONG_NATS or more."""
-    first = last = 0
-    total = best = 0.0
-    for index, score in enumerate([*scores, -math.inf]):
-        total += score
+def _evidence(pieces: list[Stream], key: str) -> list[tuple[Word, Any]]:
+    pairs = (pair for piece in pieces for pair in zip(piece.words, piece.extra.get(key, ()), strict=False))
+    return sorted((pair for pair in pairs if pair[1]), key=lambda pair: pair[0][1])
+
+
+def _astray(pieces: list[Stream], bar: float) -> Iterator[list[Word]]:
+    """A longer word tells more. Its bytes are a fair length in any script."""
+    surprises = _evidence(pieces, "word_surprises")
+    return _high_runs((word, min(len(word[0].encode()), 8) * (own - bar)) for word, own in surprises)
+
+
+def _high_runs(scored: Iterable[tuple[Word, float]]) -> Iterator[list[Word]]:
+    """The runs of words whose scores add up to enough evidence."""
+    run, length, total, best = list[Word](), 0, 0.0, 0.0
+    for word, score in [*scored, (("", 0, 0), -math.inf)]:
+        run.append(word)
+        total += min(score, _MOST_EVIDENCE)
         if total > best:
-            best, last = total, index
-        if total <= max(0, best - _WRONG_NATS):
-            if best >= _WRONG_NATS:
-                yield first, last
-            first, total, best = index + 1, 0, 0
+            best, length = total, len(run)
+        if total <= max(0, best - _ENOUGH_EVIDENCE):
+            if best >= _ENOUGH_EVIDENCE:
+                yield run[:length]
+            run, total, best = [], 0, 0
 
 
 @dataclass
@@ -206,7 +215,13 @@ class RecordingCheck:
             self.voices = division.voices
         channels = self._by_turns(streams, division) if division else self._by_sound(streams, bool(given))
         checks = [ChannelCheck(self, channel, bool(given)) for channel in channels]
-        has_strays = sum(len(check.words) for check in checks) < 0.9 * len(words_of(streams)) and not division
+        # Words that found no channel, or no time.
+        stated = sum(_letters(each.text) for each in self.recording.segments) / 2
+        if given:
+            stated = 0.9 * sum(_letters(text) for text, _, _ in words_of(given))
+        has_strays = (
+            sum(_letters(word[0]) for check in checks for word in check.words) < stated and not division
+        )
         for check in sorted(checks, key=lambda check: check.channel.number not in main):
             is_needed = not given or check.channel.number in (None, *main)
             if is_needed or has_strays or any(each.is_distrusted for each in checks):
@@ -222,6 +237,8 @@ class RecordingCheck:
             check.repair()
             check.channel.dead = recorded.dead(0 if division else check.index or 0)
         channels = [check.channel for check in checks]
+        for stream in (stream for channel in channels for stream in channel.streams):
+            stream.extra = {key: value for key, value in stream.extra.items() if key not in _EVIDENCE}
         if division:
             self._mark_division(division, channels)
         return channels
@@ -339,9 +356,8 @@ class ChannelCheck:
         if not said or duration(shared(said, self.voices.spoken(self.index))) > duration(said) / 2:
             return False
         sound = shared(self.sound, [(said[0][0], said[-1][1])])
-        return duration(shared(sound, said)) > 0.75 * duration(
-            [*sound, *shared(said, [(0, self.voices.seconds)])]
-        )
+        said = shared(said, [(0, self.sound[-1][1])]) if sound else []
+        return duration(shared(sound, said)) > 0.75 * duration([*sound, *said])
 
     @cached_property
     def speech(self) -> list[Seconds]:
@@ -417,21 +433,14 @@ class ChannelCheck:
         self.channel.faults += [
             Fault("wrong_times", *extent(each)) for each in pieces if each.extra.get("shifted_s")
         ]
-        # A wrong word may fit by chance, so those on the same run of speech go too.
-        return [
-            Fault(
-                reason,
-                *merged([(start, end), *(span for span in self.speech if span[0] < end and start < span[1])])[
-                    0
-                ],
-            )
-            for reason, start, end, _ in misfits(pieces)
-        ]
+        return [Fault(reason, *self._whole_speech(start, end)) for reason, start, end, _ in misfits(pieces)]
+
+    def _whole_speech(self, start: float, end: float) -> Seconds:
+        """A wrong word may fit by chance, so the others on its run of speech go with it."""
+        return merged([(start, end), *(span for span in self.speech if span[0] < end and start < span[1])])[0]
 
     def repair(self) -> None:
         channel = self.channel
-        for stream in channel.streams:
-            stream.extra = {key: value for key, value in stream.extra.items() if key not in _EVIDENCE}
         if channel.other_language:
             self.whole.tally.drop("words_in_another_language", len(self.words))
             channel.streams, channel.faults = [], [Fault("other_language", 0, SECONDS, False)]
@@ -470,6 +479,18 @@ class ChannelCheck:
                 f"Some recordings were transcribed as {aligner.heard_as}. Unless the model was tuned on "
                 "their own language, they have that other language's words."
             )
+        written = self._write(aligner, wordless, said)
+        # Among other speech, Whisper translates a foreign turn or invents one. Alone, it may know better.
+        doubted = [
+            self._whole_speech(run[0][1], run[-1][2]) for run in _astray(written, _ASTRAY_IF_TRANSCRIBED)
+        ]
+        written = without_words_in(written, widened(doubted, _SLACK))
+        for stretch in merged(doubted):
+            again = self._write(aligner, shared(wordless, [stretch]), [*said, *spans_of(words_of(written))])
+            written += without_words_in(again, ((run[0][1], run[-1][2]) for run in _astray(again, _ASTRAY)))
+        return written
+
+    def _write(self, aligner: "Aligner", wordless: list[Seconds], said: list[Seconds]) -> list[Stream]:
         # With the edges of their sound, but none of a word that is there already.
         stretches = without(widened(wordless, _SLACK + PAD_MS / 1000), said)
         spans = [
@@ -477,14 +498,12 @@ class ChannelCheck:
             for start, end in stretches
             if touches(wordless, start, end)
         ]
-        written = []
-        for stream in aligner.transcribe(self.whole.recording, self.voices, {self.index: spans}):
+        streams = aligner.transcribe(self.whole.recording, self.voices, {self.index: spans})
+        for stream in streams:
             if stream.extra.get("other_language"):
                 foreign = merged(shared(wordless, [tuple(stream.extra["piece"])]), _PAUSE)
                 self.channel.faults += [Fault("other_language", *span, False) for span in foreign]
-            elif stream.words:
-                written.append(stream)
-        return written
+        return [stream for stream in streams if stream.words]
 
     def _measure(self, is_mostly_own: bool, wordless: list[Seconds]) -> None:
         channel = self.channel

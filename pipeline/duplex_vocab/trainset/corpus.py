@@ -166,7 +166,9 @@ class Corpus:
             else:
                 member.seconds, member.channels, member.linkable_seconds, member.content = found["facts"]
                 member.reason = "mono" if found["lacks_turns"] and not one_speaker else ""
-                rank = (member.name not in leave_out, member.name not in preferred, not found["has_words"])
+                # The larger file has lost less to a codec.
+                rank = [member.name not in leave_out, member.name not in preferred, not found["has_words"]]
+                rank.append(-tasks[key].seconds)
                 if not member.reason:
                     prints = bytes.fromhex(found["fingerprint"])
                     comparable[are_sides and found["is_left_louder"]].append((rank, member, prints))
@@ -316,6 +318,7 @@ def _check(
         recording, Voices(recording.load_audio(SAMPLE_RATE)), whisper, settings, options, tally
     )
     channels = check.run(member.given_streams(), main)
+    del tally.dropped["milliseconds_of_speech_without_words"]  # the verdict accounts for that speech
     return Result([tally.dropped, tally.warnings, channels[0].number is None], channels)
 
 

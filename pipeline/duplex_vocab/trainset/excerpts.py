@@ -49,7 +49,7 @@ def _chosen(outcomes: list[Outcome]) -> list[tuple[int, Spot]]:
     kinds = defaultdict(list)
     for index, outcome in enumerate(outcomes):
         seen = Counter[object]()
-        for spot in outcome.spots:
+        for spot in (each for each in outcome.spots if each.reason not in ("copy", "asked")):
             seen[kind := (spot.is_kept, spot.reason)] += 1
             order = spot.start_s - spot.end_s if spot.reason else 0
             kinds[kind].append((seen[kind], order, key_of(outcome.row.recording), index, spot))

@@ -113,7 +113,8 @@ class Outcome:
     files: list[TrainingFile] = field(default_factory=list)
 
 
-_OUTCOME = TypeAdapter(Outcome)
+# With the proof, and what was dropped and warned of.
+_RECORD = TypeAdapter(tuple[Outcome, Proof, dict[str, int], list[str]])
 
 
 def sides_of(member: Member, settings: TrainingSettings, stem: str = "") -> list[Side]:
@@ -190,8 +191,15 @@ def outcome_of(member: Member, sides: list[Side], settings: TrainingSettings) ->
             counts["silenced_seconds"] += duration(shared(side.channel.others, kept))
         spots += _spots(side)
     first = sides[0].channel
+    spots = [spot for spot in spots if spot.is_kept or spot.reason in left_out]
     detail = member.detail or next(filter(None, (side.channel.other_language for side in sides)), "")
     reasons = list(dict.fromkeys([*_largest_first(left_out), *_largest_first(repaired)]))
+    parts, cuts = (
+        sum(len(side.parts) for side in sides),
+        [each for each in sides[0].faults if not each.is_repaired],
+    )
+    if not parts and duration(cut[1:3] for cut in cuts) < member.seconds:
+        reasons.append("too_little_left")
     phrases = [REASONS[key].phrase for key in reasons]
     row = Row(
         member.name,
@@ -200,7 +208,7 @@ def outcome_of(member: Member, sides: list[Side], settings: TrainingSettings) ->
         words_from=first.words_from,
         seconds=member.seconds,
         seconds_kept=max(0, member.seconds - sum(left_out.values())),
-        parts=sum(len(side.parts) for side in sides),
+        parts=parts,
         speech_with_words=first.speech_with_words,
         overlap=first.overlap,
         mismatch=first.mismatch,
@@ -218,8 +226,9 @@ def _seconds_left_out(side: Side, seconds: float) -> dict[str, float]:
     """Each second counts once. Margins and scraps count for the reason that took the most."""
     gone, found = without([(0, seconds)], (part[2:] for part in side.parts)), defaultdict[str, float](float)
     for fault in sorted(side.faults, key=lambda fault: fault.start_s - fault.end_s):
-        if not fault.is_repaired:
-            found[fault.reason] += duration(shared([fault[1:3]], gone))
+        own = duration(shared([fault[1:3]], gone))
+        if not fault.is_repaired and (own or not found):
+            found[fault.reason] += own
             gone = without(gone, [fault[1:3]])
     for reason in list(_largest_first(found))[:1]:
         found[reason] += duration(gone)
@@ -233,10 +242,10 @@ def _spots(side: Side) -> Iterator[Spot]:
         Counter[object](),
     )
     kept = [part[2:] for part in side.parts]
-    for reason, start, end, _ in sorted(side.faults, key=lambda fault: fault.start_s - fault.end_s):
+    for reason, start, end, is_repaired in sorted(side.faults, key=lambda fault: fault.start_s - fault.end_s):
         is_kept = duration(shared([(start, end)], kept)) > (end - start) / 2
         seen[reason, is_kept] += 1
-        if seen[reason, is_kept] <= 2 and end > start:
+        if seen[reason, is_kept] <= 2 and end > start and is_kept == is_repaired:
             yield Spot(reason, is_kept, side.channel.number, start, end)
     local = widened((fault[1:3] for fault in side.faults if fault.end_s - fault.start_s < duration(kept)), 2)
     sound = [
@@ -344,8 +353,8 @@ class TrainingSet:
                 outcomes.append(outcome_of(member, sides_of(member, self.settings), self.settings))
                 continue
             stored = results[next(keys)]
-            fields, own_proof, dropped, warnings = stored.record()
-            outcomes.append(outcome := _OUTCOME.validate_python(fields))
+            outcome, own_proof, dropped, warnings = _RECORD.validate_python(stored.record())
+            outcomes.append(outcome)
             outcome.files = [
                 file._replace(
                     words=stored.folder / file.words,
@@ -354,7 +363,7 @@ class TrainingSet:
                 )
                 for file in outcome.files
             ]
-            proof.add(Proof.of(own_proof))
+            proof.add(own_proof)
             account.include(dropped, warnings)
         self.corpus.tally.include(account.dropped, account.warnings)
         if warning := proof.moves[proof.mode].warning():
@@ -490,5 +499,5 @@ def _proved(outcome: Outcome, files: list[TrainingFile], writer: AlignmentWriter
         writer.proof.tokens,
         writer.proof.tokens_lost,
     )
-    fields = _OUTCOME.dump_python(outcome, mode="json")
-    return Result([fields, writer.proof, writer.tally.dropped, writer.tally.warnings])
+    record = outcome, writer.proof, writer.tally.dropped, writer.tally.warnings
+    return Result(_RECORD.dump_python(record, mode="json"))

@@ -37,7 +37,10 @@ REASONS = {
     "overlap_in_mono": Reason(
         "mono in which no one speaker has the turn", "Correct the turns, or give a channel for each speaker."
     ),
-    "dead_channel": Reason("the sound drops out", "Replace the audio with a whole copy."),
+    "dead_channel": Reason(
+        "the sound drops out",
+        "Replace the audio with a whole copy. If one channel is meant to be silent, give --one-speaker.",
+    ),
     "over_loss_limit": Reason("over the loss limit", "Leave out --within-limit, or raise --loss-limit."),
     "too_many_tokens": Reason(
         "more tokens than frames", "Check that entries are single words, or grow a larger vocabulary."
@@ -52,7 +55,10 @@ REASONS = {
         "Label the speakers in the transcript, or put a .rttm beside the audio. "
         "If only one person speaks, give --one-speaker.",
     ),
-    "other_language": Reason("another language", "Check --language, or remove these recordings."),
+    "other_language": Reason(
+        "another language",
+        "Check --language, or remove these recordings. If Whisper mistakes your language, give --heard-as.",
+    ),
     "copy": Reason("a copy of another recording", "Remove the copies."),
     "unreadable": Reason("unreadable", "Replace these files, or remove them."),
     "asked": Reason("listed in --leave-out", "Take them off that list to train on them."),
