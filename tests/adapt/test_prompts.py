@@ -57,6 +57,7 @@ def test_one_text_is_every_recordings_persona(tmp_path):
     long = "Be kind. " * 999
     wanted = {None: DEFAULT_PERSONA, long: long.strip(), "あなたは親切です。": "あなたは親切です。"}
     wanted[str(tmp_path / "a.txt")] = "Name: Anna. Be kind and/or brief."
+    wanted["<system> Be kind. <system>"] = wanted["<system>Be kind."] = "Be kind."
     for persona, text in wanted.items():
         assert read_personas(persona, CALLS) == dict.fromkeys(CALLS, text)
 

@@ -63,9 +63,9 @@ def read_personas(
         if path.suffix.lower() in _NOT_TEXT or not first_cells.isdisjoint(map(_key, recordings)):
             mend = "Save it as CSV or TSV, under a line that names the columns `recording` and `persona`."
             raise InputError("This is not a table of personas", mend, path)
-    if not text.strip():
+    if not (persona := _plain(text)):
         raise InputError("The persona is empty", "Give --persona a text, or leave it out.", path)
-    return dict.fromkeys(recordings, _one_line(text))
+    return dict.fromkeys(recordings, persona)
 
 
 def _named_file(given: str) -> Path | None:
@@ -83,8 +83,8 @@ def _read_table(file: InputFile) -> dict[str, str]:
     personas: dict[str, str] = {}
     if sheet := find_table(file, _COLUMNS, ("recording", "text")):
         for line, cells in sheet.rows():
-            name, persona = (str(cells[sheet.columns[role][0]] or "") for role in ("recording", "text"))
-            if persona.strip() and personas.setdefault(_key(name), _one_line(persona)) != _one_line(persona):
+            name, text = (str(cells[sheet.columns[role][0]] or "") for role in ("recording", "text"))
+            if (persona := _plain(text)) and personas.setdefault(_key(name), persona) != persona:
                 raise InputError(f"{name!r} has two personas", "Remove one of them.", file.path, line)
     return personas
 
@@ -111,9 +111,9 @@ def _key(name: str) -> str:
     return key.removesuffix(suffix) if suffix in AUDIO_SUFFIXES else key
 
 
-def _one_line(text: str) -> str:
-    """The trainer and PersonaPlex's server encode a line break differently."""
-    return " ".join(nfc(text).split())
+def _plain(text: str) -> str:
+    """The trainer adds the tags itself, and encodes a line break differently from PersonaPlex's server."""
+    return " ".join(nfc(text).replace(_TAG, " ").split())
 
 
 def prefix_frames(personas: Iterable[str], encoder: Encoder, chunk_seconds: float) -> int:
@@ -137,10 +137,7 @@ def prefix_length(prompt: Prompt, encoder: Encoder) -> int:
 
 
 def _text_frames(personas: list[str], encoder: Encoder) -> int:
-    tagged = [
-        text if text.startswith(_TAG) and text.endswith(_TAG) else f"{_TAG} {text} {_TAG}"
-        for text in personas
-    ]
+    tagged = [f"{_TAG} {text} {_TAG}" for text in personas]
     return 2 * GAP_FRAMES + max(map(len, encoder.ids_alone(tagged)))
 
 
