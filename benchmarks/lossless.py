@@ -16,8 +16,8 @@ from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.placement import fit_frames
 from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
-from duplex_vocab.trainset.proof import Proof
 from duplex_vocab.trainset.speakers import by_speaker
+from duplex_vocab.trainset.trainers import Proof
 from kit_speech import kit
 from tables import percent, print_table
 

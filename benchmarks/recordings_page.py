@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from duplex_vocab.report.recordings import write_recordings
-from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.trainers import Proof
 from duplex_vocab.trainset.verdicts import REASONS, Row, TrainingFacts
 
 ACTIONS = {

@@ -14,9 +14,9 @@ from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.trainset import alignments
 from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
-from duplex_vocab.trainset.proof import Proof, replay
 from duplex_vocab.trainset.speakers import by_speaker
 from duplex_vocab.trainset.trainer_files import export_timings
+from duplex_vocab.trainset.trainers import Proof, replay
 from support.trainer import alignments_of, kept_tokens, main_words, text_chunks
 
 TEXTS = st.sampled_from(["Hello,", "네", "한국", "a", "ótrúlega", "元気"])

@@ -9,7 +9,7 @@ import pytest
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.report.summary import LanguageDetails, LanguageFigures, Summary
-from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.trainers import Proof
 from duplex_vocab.trainset.verdicts import TrainingFacts
 
 CONFIG = 'format_version = 1\nname = "Ísland"\n'

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 from duplex_vocab.measure.placement import Moves
-from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.trainers import Proof
 from duplex_vocab.trainset.verdicts import Excerpt, TrainingFacts
 
 RATE = 24_000

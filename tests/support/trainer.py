@@ -1,4 +1,4 @@
-"""The trainers' text streams, a frame at a time: the plain version of `trainset.proof.replay`."""
+"""The trainers' text streams, a frame at a time: the plain version of `trainset.trainers.replay`."""
 
 import json
 import math

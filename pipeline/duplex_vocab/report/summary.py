@@ -18,7 +18,7 @@ from duplex_vocab.core.store import write_json
 from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.placement import Moves
 from duplex_vocab.measure.rule import Encoding, Filters
-from duplex_vocab.trainset.proof import LosslessMode
+from duplex_vocab.trainset.trainers import LosslessMode
 from duplex_vocab.trainset.verdicts import TrainingFacts
 from duplex_vocab.vocab.growth import Attempt, TargetSettings
 from duplex_vocab.vocab.screening import Review

@@ -18,9 +18,18 @@ from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.languages import looks_unspaced
 from duplex_vocab.text.words import is_word, runs_on
 from duplex_vocab.trainset.prompts import Prompt, prefix_length
-from duplex_vocab.trainset.proof import Kept, LosslessMode, Proof, replay, speech_frames_lost
 from duplex_vocab.trainset.speakers import Speakers, TimedText, in_order
-from duplex_vocab.trainset.trainers import FRAME_MS, KYUTAI, Chunks, Trainer
+from duplex_vocab.trainset.trainers import (
+    FRAME_MS,
+    KYUTAI,
+    Chunks,
+    Kept,
+    LosslessMode,
+    Proof,
+    Trainer,
+    replay,
+    speech_frames_lost,
+)
 
 # No recording is silent for this long, so a time after such a gap is a stray one.
 _LONGEST_GAP_HOURS = 6

@@ -1,12 +1,16 @@
-"""The trainers that we write for, and the chunks into which they cut a recording."""
+"""The trainers that we write for: their settings, their chunks, and the proof that they keep every token."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.measure.placement import Moves
 from duplex_vocab.measure.word_table import Array
 
 FRAME_MS = 80
@@ -14,6 +18,8 @@ FRAME_RATE = 1000 / FRAME_MS
 # The `duration_sec` of Kyutai's example.
 CHUNK_SECONDS = 100.0
 MAIN_SPEAKER = "SPEAKER_MAIN"
+
+LosslessMode = Literal["fit", "shift"]
 
 
 @dataclass(frozen=True)
@@ -114,3 +120,115 @@ class Chunks:
         margin = (first > 0) + first // 2**24
         own = np.clip(onsets_ms, first + margin, stop - margin)
         return np.where((first <= onsets_ms) & (onsets_ms < stop), own, (first + stop) // 2)
+
+
+class Kept(NamedTuple):
+    """An entry of the main speaker, with the number of its tokens that survive."""
+
+    text: str
+    # Counted over the chunks' steps laid end to end. None for an entry that reaches no chunk.
+    frame: int | None
+    tokens: int
+
+
+def replay(
+    alignments: Sequence[Any],
+    seconds: float,
+    chunks: Chunks,
+    count_tokens: Callable[[str], int],
+    main_speaker: str = MAIN_SPEAKER,
+    prefix: int = 0,
+) -> list[Kept]:
+    """Each entry of the main speaker, in the file's order. `prefix` counts the frames of this file's own.
+
+    It uses the trainer's own floating-point arithmetic, and none of that by which we place words.
+    The trainer would keep tokens after the audio's end, beside no sound. Here they count as lost.
+    """
+    onsets = [start for _, (start, _), _ in alignments]
+    kept = {
+        index: Kept(text.strip(), None, 0)
+        for index, (text, _, speaker) in enumerate(alignments)
+        if speaker == main_speaker
+    }
+    step, position, first_frame = chunks.step_seconds, 0.0, 0
+    step_frames, last = _frames(step), max(onsets, default=0)
+    while position < min(seconds, last + step):
+        origin = float(np.float32(position))  # as its audio reader, sphn, stores it
+        inside = range(bisect_left(onsets, origin), bisect_left(onsets, origin + step))
+        entries = [
+            (index, math.floor((onsets[index] - origin) * FRAME_RATE))
+            for index in sorted(inside, key=onsets.__getitem__)
+            if index in kept and onsets[index] - origin < alignments[index][1][1] - origin
+        ]
+        frames = min(step_frames, _frames(seconds - origin), chunks.frames - prefix)
+        stops = [min(frame, frames) for _, frame in entries[1:]] + [frames]
+        for (index, frame), stop in zip(entries, stops, strict=False):
+            text = kept[index].text
+            # In a file that is not sorted, a word can also begin before its chunk.
+            room = max(0, stop - max(frame, 0))
+            kept[index] = Kept(text, first_frame + max(frame, 0), min(count_tokens(text), room))
+        position, first_frame = position + step, first_frame + step_frames
+    return list(kept.values())
+
+
+def speech_frames_lost(seconds: float, chunks: Chunks, prefix: int) -> int:
+    """The frames of audio that a prefix of this length pushes out of the chunks' ends."""
+    whole, rest = divmod(seconds, chunks.step_seconds)
+    room = chunks.frames - prefix
+    return int(whole) * max(0, _frames(chunks.step_seconds) - room) + max(0, _frames(rest) - room)
+
+
+def _frames(seconds: float) -> int:
+    return math.ceil(round(seconds * FRAME_RATE, 6))
+
+
+@dataclass
+class Proof:
+    """What the trainer's rule gave on the files as written. It counts the main speaker alone.
+
+    It is saved in summary.json, so a new field needs a default.
+    """
+
+    mode: LosslessMode
+    chunk_seconds: float
+    files: int = 0
+    words: int = 0
+    tokens: int = 0
+    tokens_lost: int = 0
+    # With every word left in its own frame.
+    tokens_lost_unmoved: int = 0
+    moves: dict[str, Moves] = field(default_factory=lambda: {"shift": Moves(), "fit": Moves()})
+    # Of each chunk, the frames that are set aside for a prefix; then the longest prefix, and the frames of
+    # audio that prefixes push out.
+    prefix_frames: int = 0
+    longest_prefix: int = 0
+    speech_frames_lost: int = 0
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Proof":
+        """The inverse of `dataclasses.asdict`, also after JSON."""
+        return TypeAdapter(cls).validate_python(fields)
+
+    def add(self, other: "Proof") -> None:
+        for count in ("files", "words", "tokens", "tokens_lost", "tokens_lost_unmoved", "speech_frames_lost"):
+            setattr(self, count, getattr(self, count) + getattr(other, count))
+        self.moves = {mode: moves + other.moves[mode] for mode, moves in self.moves.items()}
+        self.prefix_frames = max(self.prefix_frames, other.prefix_frames)
+        self.longest_prefix = max(self.longest_prefix, other.longest_prefix)
+
+    def lines(self) -> Iterator[str]:
+        yield (
+            f"Replayed the trainer's rule on {self.files:,} files, in chunks of {self.chunk_seconds:g} s: "
+            f"{self.words:,} words of the main speaker, {self.tokens:,} tokens, "
+            f"{self.tokens_lost:,} tokens lost."
+        )
+        if self.longest_prefix:
+            yield (
+                f"  prefix: up to {self.longest_prefix} frames, of {self.prefix_frames} set aside in each "
+                f"chunk; {self.speech_frames_lost:,} frames of speech lost"
+            )
+        share = self.tokens_lost_unmoved / max(self.tokens, 1)
+        yield f"  overwrite: would have dropped {self.tokens_lost_unmoved:,} of them ({share:.2%})"
+        for mode, moves in self.moves.items():
+            written = " (written)" if mode == self.mode else ""
+            yield f"  {mode}{written}: {moves}"

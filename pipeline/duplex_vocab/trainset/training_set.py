@@ -21,12 +21,11 @@ from duplex_vocab.trainset.alignments import AlignmentWriter, TokensLost, traine
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, extent, spans_of, words_of
 from duplex_vocab.trainset.corpus import Corpus, Member
 from duplex_vocab.trainset.prompts import Prompt, write_voice_prompt
-from duplex_vocab.trainset.proof import LosslessMode, Proof
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, key_of
 from duplex_vocab.trainset.speakers import Speakers, around_channel, piece_of
 from duplex_vocab.trainset.stretches import duration, merged, shared, touches, widened, without
 from duplex_vocab.trainset.trainer_audio import SUFFIX, write_audio
-from duplex_vocab.trainset.trainers import CHUNK_SECONDS, TRAINERS, Chunks
+from duplex_vocab.trainset.trainers import CHUNK_SECONDS, TRAINERS, Chunks, LosslessMode, Proof
 from duplex_vocab.trainset.verdicts import REASONS, Row, TrainingFacts
 
 # In seconds: what a cut takes beyond its fault, and the shortest part that is worth a file.

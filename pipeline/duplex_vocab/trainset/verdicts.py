@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from duplex_vocab.trainset.proof import Proof
+from duplex_vocab.trainset.trainers import Proof
 
 Verdict = Literal["kept", "repaired", "trimmed", "left_out"]
 
