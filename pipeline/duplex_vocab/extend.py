@@ -24,9 +24,8 @@ from duplex_vocab.report.summary import SourceTerms, Summary
 from duplex_vocab.text.languages import Language
 from duplex_vocab.text.words import is_word
 from duplex_vocab.vocab.base import Base
-from duplex_vocab.vocab.normalizer import warn_of_lost_characters
 from duplex_vocab.vocab.screening import with_word_files
-from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
+from duplex_vocab.vocab.unigram import UnigramBase, load_unigram, warn_of_lost_characters
 from duplex_vocab.vocab.vocabulary import load_facts, load_tokens
 
 _BUILD_ONLY = ("manifests", "base", "align", "prune")

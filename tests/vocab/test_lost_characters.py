@@ -3,7 +3,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from duplex_vocab import extend_vocabulary
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.vocab.normalizer import warn_of_lost_characters
+from duplex_vocab.vocab.unigram import warn_of_lost_characters
 from support.misreads import CASES
 
 

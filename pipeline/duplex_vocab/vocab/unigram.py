@@ -7,7 +7,9 @@ the other.
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +24,6 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.text.words import WORD_START
-from duplex_vocab.vocab.normalizer import imitating_rules
 from duplex_vocab.vocab.tokenizer_files import (
     NFC_RULES_NAME,
     Json,
@@ -34,6 +35,7 @@ from duplex_vocab.vocab.tokenizer_files import (
     exported_score,
     filled_document,
     filled_model,
+    imitating_rules,
     loader_settings,
     model_file,
     replace_step,
@@ -58,6 +60,8 @@ _KEPT_SETTINGS = re.compile(
 )
 _TRIALS = 200
 _SUBWORD = regex.compile(rf"{WORD_START}?[\p{{L}}\p{{M}}]+")
+# The share of words that may lose a character unmentioned: a stray control character is better gone.
+_WORTH_A_WARNING = 0.001
 
 
 def _reserved_kind(piece: str) -> Kind:
@@ -387,4 +391,32 @@ def warn_of_differences(base: UnigramBase, folder: Path, tally: Tally) -> None:
             f"tokenizer.model and tokenizer.json disagree on {len(differing)} of {len(texts)} trial texts, "
             f"such as {private(differing[0])}: the base has a step that only its own library can run. "
             "Use the same kind of file as the base."
+        )
+
+
+def _letters(text: str) -> Counter[str]:
+    """Another form or case of a character is no loss."""
+    return Counter(unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+
+
+def warn_of_lost_characters(words: Mapping[str, int], normalize: Callable[[str], str], tally: Tally) -> None:
+    lost, examples, damaged = Counter[str](), dict[str, str](), 0
+    for word, count in words.items():
+        if (spelled := normalize(word)) == word:
+            continue
+        missing = [each for each in _letters(word) - _letters(spelled) if not each.isspace()]
+        damaged += count * bool(missing)
+        for character in missing:
+            lost[character] += count
+            examples.setdefault(character, word)
+    if damaged > _WORTH_A_WARNING * sum(words.values()):
+        named = ", ".join(
+            f"U+{ord(each):04X} {unicodedata.name(each, 'control').lower()} "
+            f"(as in {private(examples[each][:30])})"
+            for each, _ in lost.most_common(3)
+        )
+        tally.warn(
+            f"The base's normalizer drops or replaces characters in {damaged / sum(words.values()):.1%} of "
+            f"the words: {named}. No added token brings them back, so the model could never write them. "
+            "If the language needs them, extend a base that keeps them."
         )
