@@ -113,16 +113,22 @@ def seconds_heard(path):
     ],
 )
 def test_a_voice_is_5_to_10_s_of_the_speaker_alone(call, tmp_path, own, other, allowed):
-    assert write_voice_prompt(call, {"main": own, "other": other}, tmp_path / "voice.wav")
+    assert write_voice_prompt(call, {"main": own, "other": other}, [], tmp_path / "voice.wav")
     samples, rate = soundfile.read(tmp_path / "voice.wav")
     assert rate == 24_000 and samples.ndim == 1 and 5 <= len(samples) / rate <= 10
     assert pyloudnorm.Meter(rate).integrated_loudness(samples) == pytest.approx(-24, abs=0.1)
     assert seconds_heard(tmp_path / "voice.wav") <= set(allowed)
 
 
+def test_a_voice_avoids_the_others_speech_that_has_no_words(call, tmp_path):
+    speakers = {"main": turn(1, 10) + turn(20, 26)}
+    assert write_voice_prompt(call, speakers, [(4.0, 6.0)], tmp_path / "voice.wav")
+    assert seconds_heard(tmp_path / "voice.wav") <= set(range(19, 27))
+
+
 def test_too_little_clean_speech_gives_no_voice(call, tmp_path):
     speakers = {"main": turn(1, 20), "other": turn(4, 20)}
-    assert not write_voice_prompt(call, speakers, tmp_path / "voice.wav") and not list(tmp_path.iterdir())
+    assert not write_voice_prompt(call, speakers, [], tmp_path / "voice.wav") and not list(tmp_path.iterdir())
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +188,7 @@ def test_the_trainers_prefix_is_the_processors(encoder, spiece, exported, call, 
     from transformers import AutoProcessor
 
     prompt, words = Prompt("당신은 Anna.", tmp_path / "voice.wav"), {"main": turn(1, 8)}
-    assert write_voice_prompt(call, words, prompt.voice)
+    assert write_voice_prompt(call, words, [], prompt.voice)
     chunks = Chunks(100, prefix_frames([prompt.persona], encoder, 100))
     AlignmentWriter(Tally(), encoder, "fit", chunks, PERSONAPLEX).write(
         tmp_path / "a.json", "a", words, 60, True, prompt

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from duplex_vocab.align.aligner import Aligner
 
 # Raise it when a result changes. Stored results hold Whisper's work, so they outlive other changes of code.
-VERSION = 1
+VERSION = 2
 # In seconds: how far a word may lie from its sound, and the pause that ends a turn.
 _SLACK, _PAUSE = 0.3, 1.0
 # Speech without words up to this length is a laugh or a hum. Words over mere noise may last as long.
@@ -77,6 +77,8 @@ class CheckedChannel:
     faults: list[Fault] = field(default_factory=list)
     # Where it holds only the other speaker.
     others: list[Seconds] = field(default_factory=list)
+    # Where another channel has speech, with or without words.
+    others_speech: list[Seconds] = field(default_factory=list)
     # Whether it is one speaker's turns of a mono recording.
     is_divided: bool = False
     dead: list[Seconds] = field(default_factory=list)
@@ -507,6 +509,7 @@ class ChannelCheck:
 
     def _measure(self, is_mostly_own: bool, wordless: list[Seconds]) -> None:
         channel = self.channel
+        channel.others_speech = self._others_speech
         if channel.streams:
             own = "given" if self.is_given else "aligned"
             channel.words_from = own if is_mostly_own else "transcribed"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duplex_vocab.align.voices import Seconds
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_whole
 from duplex_vocab.core.tally import Tally
@@ -141,15 +142,20 @@ def _text_frames(personas: list[str], encoder: Encoder) -> int:
     return 2 * GAP_FRAMES + max(map(len, encoder.ids_alone(tagged)))
 
 
-def write_voice_prompt(audio: Path, speakers: Speakers, target: Path) -> bool:
-    """Write 5 to 10 s of the left channel in which the main speaker talks alone, if there is that much."""
+def write_voice_prompt(
+    audio: Path, speakers: Speakers, others_speech: Iterable[Seconds], target: Path
+) -> bool:
+    """Write 5 to 10 s of the left channel in which the main speaker talks alone, if there is that much.
+
+    `others_speech` is where the others are heard, since transcripts lack many a hum, laugh and short reply.
+    """
     import pyloudnorm
     import soundfile
 
     clips = []
     with audio.open("rb") as file, soundfile.SoundFile(file) as sound:
         rate = sound.samplerate
-        for start, end in _voice_stretches(speakers, sound.frames * 1000 // rate):
+        for start, end in _voice_stretches(_clean_runs(speakers, others_speech), sound.frames * 1000 // rate):
             sound.seek(start * rate // 1000)
             left = sound.read((end - start) * rate // 1000, always_2d=True)[:, 0]
             clip = resample(left, rate, _SAMPLE_RATE)
@@ -170,12 +176,10 @@ def write_voice_prompt(audio: Path, speakers: Speakers, target: Path) -> bool:
     return True
 
 
-def _voice_stretches(speakers: Speakers, length_ms: int) -> list[tuple[int, int]]:
+def _voice_stretches(clean: list[tuple[int, int]], length_ms: int) -> list[tuple[int, int]]:
     """The longest run of clean words or, where that is too short, the longest few."""
     chosen, total = [], 0
-    runs = (
-        (max(start - _MARGIN_MS, 0), min(end + _MARGIN_MS, length_ms)) for start, end in _clean_runs(speakers)
-    )
+    runs = ((max(start - _MARGIN_MS, 0), min(end + _MARGIN_MS, length_ms)) for start, end in clean)
     for start, end in sorted(runs, key=lambda run: run[0] - run[1]):
         chosen.append((start, end))
         total += end - start
@@ -184,10 +188,11 @@ def _voice_stretches(speakers: Speakers, length_ms: int) -> list[tuple[int, int]
     return []
 
 
-def _clean_runs(speakers: Speakers) -> list[tuple[int, int]]:
+def _clean_runs(speakers: Speakers, others_speech: Iterable[Seconds]) -> list[tuple[int, int]]:
     """Runs of the main speaker's words, in ms, without a long pause and without another voice."""
     main, *others = speakers.values()
-    busy = np.array([(start, end) for words in others for _, start, end in words]).reshape(-1, 2)
+    heard = [(1000 * start, 1000 * end) for start, end in others_speech]
+    busy = np.array([*heard, *((start, end) for words in others for _, start, end in words)]).reshape(-1, 2)
 
     def is_clean(start: int, end: int) -> bool:
         return not ((busy[:, 0] < end + _CLEARANCE_MS) & (busy[:, 1] > start - _CLEARANCE_MS)).any()

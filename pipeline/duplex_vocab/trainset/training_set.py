@@ -467,8 +467,12 @@ def _write_words(
         paths = {
             part: audio.folder / own if own else member.recording.audio[0] for part, own in sounds.items()
         }
+        heard = {
+            part: [(start - part.start_s, end - part.start_s) for start, end in side.channel.others_speech]
+            for part in side.parts
+        }
         if prompt and not any(
-            write_voice_prompt(paths[part], speakers[part], prompt.voice) for part in paths
+            write_voice_prompt(paths[part], speakers[part], heard[part], prompt.voice) for part in paths
         ):
             for part in speakers:
                 side.leave_out(part, "no_voice_prompt")
