@@ -280,6 +280,14 @@ def test_a_kept_vocabulary_is_renumbered_only_once_it_is_outgrown(built, outgrow
     assert "no id changed" in text and ("--fresh-vocabulary" in text) == outgrown
 
 
+def test_adapt_states_its_own_head_and_whose_words_a_model_wrote(built, tmp_path):
+    summary = adapted(built, checked(vocabulary_kept=True), transcribed_words=11)
+    write_report(SavedReport(tmp_path, summary, {}))
+    page = (tmp_path / "README.md").read_text("utf-8")
+    assert f"the opening id are {summary.size}." in page and summary.size != summary.head_rows
+    assert "11 timed words of Korean in the run that made the tokenizer are a model's" in page
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_the_trainers_commands_can_be_pasted_from_the_terminal(built, trainer):
     out = "/data/Ann's calls --new"
