@@ -3,26 +3,21 @@
 import numpy as np
 import pytest
 import torch
-from duplex_vocab.align.forcing import Batcher, frames_that_fit
-from duplex_vocab.align.reference import median_filter
 from hypothesis import given
 from hypothesis import strategies as st
 from whisper import timing
 
-from duplex_vocab.align.chunks import Piece
-from duplex_vocab.align.heads import SHIPPED_PROFILES
-from duplex_vocab.align.methods import PreciseMethod
-from duplex_vocab.align.transcript import Entry, Speller
-from duplex_vocab.core.errors import InputError
-from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.align.chunks import Chunk
+from duplex_vocab.align.methods import median_filter
+from duplex_vocab.align.network import Batcher, frames_that_fit
+from duplex_vocab.align.transcript import Entry
 from support.speech import aligner, tune
 
 
 def run_with_room_for(most):
-    engine, sizes = aligner("tiny", "precise", precision="float32"), []
-    speller = Speller(engine.checkpoint, resolve_language("en"))
-    method = PreciseMethod(engine.network, speller, SHIPPED_PROFILES["openai/whisper-tiny"])
-    pieces = [Piece([Entry("la", True)] * (1 + n), tune(2 if n == 3 else 1).samples) for n in range(8)]
+    method, sizes = aligner("tiny", precision="float32").of().precise, []
+    sounds = [tune(2 if n == 3 else 1).samples for n in range(8)]
+    chunks = [Chunk(each, [(0, len(each))], [Entry("la", True)] * (1 + n)) for n, each in enumerate(sounds)]
 
     def align(batch):
         sizes.append(len(batch))
@@ -30,7 +25,7 @@ def run_with_room_for(most):
             raise torch.OutOfMemoryError
         return method.align(batch)
 
-    return Batcher(engine.network, 8, 1).run(pieces, method.encoder_frames, align), sizes
+    return Batcher(method.network, 8, 1).run(chunks, method.frames, align), sizes
 
 
 def test_a_batch_that_does_not_fit_is_halved_and_stays_so():
@@ -43,17 +38,17 @@ def test_a_batch_that_does_not_fit_is_halved_and_stays_so():
         )
 
 
-def test_no_room_for_one_piece_says_what_to_do():
-    with pytest.raises(InputError, match="smaller model"):
+def test_no_room_for_one_chunk_ends_the_retries():
+    with pytest.raises(torch.OutOfMemoryError):
         run_with_room_for(0)
 
 
 def test_batches_grow_with_free_memory():
-    network = aligner("tiny", "reference").network
+    network = aligner("tiny", "reference").of().network
     assert (
         1
         == frames_that_fit(network, 8, 0)
-        < frames_that_fit(network, 8, 2**28)
+        < frames_that_fit(network, 8, 2**26)
         < frames_that_fit(network, 8, 2**30)
     )
 

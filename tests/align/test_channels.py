@@ -3,12 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from duplex_vocab.align.locating import shifted
+from duplex_vocab.align.trellis import CUE_MARGIN_SECONDS
 from duplex_vocab.align.voices import Voices
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.text.languages import resolve_language
-from support.speech import RATE, aligner, words_of
-from support.two_channels import hear, make_call, sample_turns, words_on
+from support.speech import RATE, aligner, hear, words_of
+from support.two_channels import make_call, sample_turns, words_on
 
 CHANNELS = {"Diane": 1, "Sheila": 2}
 
@@ -109,7 +110,7 @@ def test_speech_without_words_does_not_draw_the_next_cues_words(engine, has_cue)
     # Where a cue says that something is there, the detector need not hear it.
     audio = call.audio[:1] if has_cue else call.audio.sum(axis=0)[None]
     recording = Recording("a", "en", [first, last], lambda rate: audio, dropped_cues=dropped)
-    streams = list(engine.align([recording], resolve_language("en"), Tally()))
+    streams = list(engine.of().run([recording]))
     for stream, cue in zip(streams, (first, last), strict=True):
         assert cue.start_s <= stream.words[0][1] < stream.words[-1][2] <= cue.end_s + 0.001
 
@@ -128,7 +129,7 @@ def test_a_cue_of_a_reserved_tag_keeps_its_time_and_moves_no_word(engine, is_mon
     audio = audio.sum(axis=0)[None] if is_mono else audio
     cues[1] = tag = replace(cues[1], text="[inaudible]")
     plain = Recording("a", "en", [cues[0], *cues[2:]], lambda rate: audio, dropped_cues=[tag])
-    expected = engine.align([plain], resolve_language("en"), Tally())
+    expected = engine.of().run([plain])
     streams = hear(engine, audio, cues, reserve=["[inaudible]"])
     assert without_tags(streams) == without_tags(expected)
     times = pytest.approx(tag.start_s, abs=0.001), pytest.approx(tag.end_s, abs=0.001)
@@ -159,15 +160,57 @@ def test_a_channel_with_only_a_tag_is_still_transcribed(engine):
 def test_words_on_silent_audio_are_left_out_with_a_warning(engine):
     tally = Tally()
     assert hear(engine, np.zeros((2, 2 * RATE), np.float32), [Segment("not said")], tally=tally) == []
-    assert tally.dropped == {"words_on_silent_audio": 2} and "call is silent" in tally.warnings[0]
+    assert tally.dropped == {"words_on_silent_audio": 2} and "‹call› is silent" in tally.warnings[0]
 
 
 def test_cues_are_joined_across_a_silent_gap(engine, call):
     assert len(hear(engine, call.audio[:1], call.transcript("Diane", timed=True))) == 1
 
 
-def test_reference_joins_across_a_dropped_cue_as_polyplex_does_and_says_so(call):
-    cues, tally = call.transcript("Diane", timed=True), Tally()
-    recording = Recording("a", "en", cues, lambda rate: call.audio[:1], dropped_cues=[Segment("[x]", 4, 5)])
-    assert len(list(aligner("tiny", "reference").align([recording], resolve_language("en"), tally))) == 1
-    assert "across a dropped one" in tally.warnings[0]
+def test_reference_ends_a_chunk_at_a_gap_over_a_second_and_adds_a_margin(call):
+    cues = [Segment("a", 1, 2), Segment("b", 2.9, 4), Segment("c", 5.1, 6)]
+    streams = hear(aligner("tiny", "reference"), call.audio[:1], cues)
+    assert [stream.extra["piece"] for stream in streams] == [[0.7, 4.3], [4.8, 6.3]]
+
+
+@pytest.mark.parametrize("is_mono", [True, False])
+def test_a_backchannel_keeps_to_its_cue_whatever_draws_it_away(engine, call, is_mono):
+    """Nothing is said in these cues, and the first lies within another."""
+    first, second, third = call.transcript(timed=True)[:3]
+    places = [second.start_s + 1.5, first.end_s + 1]
+    cues = [
+        first,
+        second,
+        third,
+        *(Segment(text, at, at + 0.3, "Diane") for text, at in zip(("Hm", "Ooh"), places, strict=True)),
+    ]
+    words = words_of(hear(engine, call.audio.sum(axis=0)[None] if is_mono else call.audio, cues))
+    for text, at in zip(("Hm", "Ooh"), places, strict=True):
+        [(start, end)] = [word[1:] for word in words if word[0] == text]
+        assert at - CUE_MARGIN_SECONDS <= start < end <= at + 0.3 + CUE_MARGIN_SECONDS
+
+
+@pytest.mark.parametrize(("late", "named"), [(2, True), (0.7, False), (-1.5, True)])
+def test_cues_that_are_all_late_or_early_are_shifted_and_said_to_be(engine, late, named):
+    call, tally = make_call(sample_turns(), overlap=-1), Tally()
+    audio = np.pad(call.audio, ((0, 0), (2 * RATE, 3 * RATE)), "constant")
+    right, wrong = ([shifted(cue, 2 + by) for cue in call.transcript(None, True, named)] for by in (0, late))
+    expected, found = hear(engine, audio, right), hear(engine, audio, wrong, tally=tally)
+    assert not any("shifted_s" in stream.extra for stream in expected)
+    assert found[0].extra["shifted_s"] == pytest.approx(-late, abs=0.15)
+    assert ("late" if late > 0 else "early") in tally.warnings[0]
+    errors = np.abs([a[1] - b[1] for a, b in zip(words_of(expected), words_of(found), strict=True)])
+    assert np.mean(errors < 0.08) > 0.9
+
+
+def test_given_words_keep_their_times_and_show_their_drift(engine, call):
+    recording, voices, made = (
+        Recording("a", "en", call.transcript(timed=True), None),
+        Voices(call.audio),
+        engine.of(),
+    )
+    words = words_on(made.align(recording, voices), 1)
+    for late in (0, 0.6):
+        given = [(text, start + late, end + late) for text, start, end in words]
+        [stream] = made.check(recording, voices, 0, given)
+        assert stream.words == given and stream.extra["drift_s"] == pytest.approx(late, abs=0.05)

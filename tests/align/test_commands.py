@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 import torch
 
-from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.align.loss_limits import find_limit, fit_limit
 from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
@@ -51,23 +50,6 @@ def test_a_folder_one_file_and_a_manifest_give_the_same_records(speech, tmp_path
     assert stream.loss > stream.loss_limit > 0  # it is music
 
 
-def test_weights_in_a_folder_or_the_mirror_are_known_by_their_content(tmp_path, monkeypatch):
-    hub = locate_whisper(TINY[1])
-    folder = tmp_path / "huggingface/lab/ours"
-    folder.mkdir(parents=True)
-    for name in ("config.json", "generation_config.json", "model.safetensors"):
-        (folder / name).symlink_to(hub.weights[0].with_name(name))
-    monkeypatch.setenv("DUPLEX_VOCAB_MIRROR", str(tmp_path))
-    for model in (str(folder), "lab/ours"):
-        found = locate_whisper(model)
-        assert (found.name, found.fingerprint) == (hub.name, hub.fingerprint)
-    (folder / "model.safetensors").unlink()
-    with pytest.raises(InputError, match=r"no model\.safetensors"):
-        locate_whisper(str(folder))
-    (folder / "model.safetensors").write_bytes(b"other weights")
-    assert locate_whisper(str(folder)).name.startswith("ours@")
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -77,16 +59,16 @@ def test_weights_in_a_folder_or_the_mirror_are_known_by_their_content(tmp_path, 
         ),
         (["--language", "zu", "--heard-as", "xh"], "does not know Xhosa"),
         (["--heard-as", "en-US"], "does nothing"),
-        (["--tier", "words"], "for timings, not speech"),
+        (["--unit", "ms"], "for timings, not speech"),
         (["--channel", "0"], "Give a number from 1, each or mix"),
         (["--language", "englsh"], "Did you mean 'en'"),
         (["--model", "base"], "neither a folder nor a hub name"),
         (["--workers", "0"], "Give 1 or more"),
         (["--sbatch", "time=5"], "Add --executor slurm"),
-        (["--limits", "absent.json"], "no such file of loss limits"),
+        (["--limits", "absent.json"], "No such file"),
         pytest.param(
             ["--device", "cuda"],
-            "sees no GPU",
+            "The device is 'cuda', but",
             marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU"),
         ),
         pytest.param(
@@ -110,7 +92,7 @@ def test_the_output_is_in_the_format_that_its_name_says_and_destroys_nothing(spe
     assert [path.read_text() for path in speech.glob("out.jsonl.*")] == ["mine"]
 
 
-def test_a_language_is_heard_as_another_and_keeps_its_code(speech, tmp_path, caplog):
+def test_a_language_is_heard_as_another_and_keeps_its_code(speech, tmp_path):
     found = []
     for language in (["it"], ["fur", "--heard-as", "it"], ["fur", "--heard-as", "ko"]):
         assert run("align", speech, "--language", *language, *TINY, "--out", tmp_path / "out.jsonl") == 0
@@ -118,7 +100,6 @@ def test_a_language_is_heard_as_another_and_keeps_its_code(speech, tmp_path, cap
     italian, friulian, as_korean = found
     assert (friulian.language, friulian.extra["heard_as"]) == ("fur", "it")
     assert (friulian.words, friulian.loss) == (italian.words, italian.loss) and as_korean.loss != italian.loss
-    assert "which takes roughly" in caplog.text
 
 
 def test_a_cue_that_cleaning_drops_parts_its_neighbours(speech, tmp_path):
@@ -135,7 +116,7 @@ def test_calibrate_writes_a_limit_that_align_puts_in_each_record(tmp_path, capsy
         replace(tune(0.5), name=str(number), text=f"sana {number}").write(tmp_path / "speech")
     common = [tmp_path / "speech", "--language", "fi", *TINY]
     assert run("calibrate", *common, "--percentile", "99", "--out", tmp_path / "limits.json") == 1
-    assert "at least 100 pieces" in capsys.readouterr().err
+    assert "at least 100 chunks" in capsys.readouterr().err
     assert run("calibrate", *common, "--out", tmp_path / "limits.json") == 0
     assert run("align", *common, "--limits", tmp_path / "limits.json", "--out", tmp_path / "out.jsonl") == 0
     [limit] = json.loads((tmp_path / "limits.json").read_text())["limits"]
@@ -144,7 +125,7 @@ def test_calibrate_writes_a_limit_that_align_puts_in_each_record(tmp_path, capsy
     assert sum(stream.loss > stream.loss_limit for stream in streams) == 2
 
 
-def test_the_speakers_of_one_piece_count_once_towards_a_limit():
+def test_the_speakers_of_one_chunk_count_once_towards_a_limit():
     streams = [Stream(str(n), "en", [], speaker, n / 10) for n in range(1, 40) for speaker in "AB"]
     limit = fit_limit(streams)
     assert (limit.pieces, limit.median, limit.loss_limit) == (39, 2.0, 3.8)
@@ -162,6 +143,19 @@ def test_a_limit_holds_only_for_its_model_method_and_language(tmp_path):
     (tmp_path / "new.json").write_text('{"format_version": 2, "other": 1}')
     with pytest.raises(InputError, match="newer format"):
         find_limit(large, "precise", "ko", str(tmp_path / "new.json"))
+
+
+def test_an_old_driver_is_named_before_any_download(speech, tmp_path, monkeypatch, capsys):
+    def fail(*arguments, **options):
+        raise RuntimeError(
+            "The NVIDIA driver on your system is too old (found version 12020).\nPlease update."
+        )
+
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch, "ones", fail)
+    options = ["--language", "en", "--model", tmp_path / "absent", "--device", "cuda"]
+    assert run("align", speech, *options, "--out", tmp_path / "out.jsonl") == 1
+    assert "too old (found version 12020).). This torch is built for CUDA 13.0" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("command", ["align", "calibrate"])

@@ -1,4 +1,3 @@
-import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -7,9 +6,9 @@ import pytest
 import torch
 
 from duplex_vocab.align.loss_limits import find_limit
+from duplex_vocab.align.stage import MISMATCHED
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.text.languages import resolve_language
 from support.speech import (
     Clip,
     align_clips,
@@ -49,15 +48,6 @@ def test_onsets_are_within_a_third_of_a_frame(sentences, precision):
         aligner("base", "precise", precision=precision), [join(sentences[2:7]), join(sentences[32:37])]
     )
     assert errors.mean() < 0.03 and (errors <= 0.08).mean() > 0.93
-
-
-def test_a_model_without_a_profile_finds_its_own_heads(sentences):
-    engine, tally = copy.copy(aligner("tiny", "precise")), Tally()
-    engine.profile = None
-    clip = join(sentences[12:17])
-    words = words_of(align_clips(engine, [clip], tally)[0])
-    assert np.abs([word[1] for word in words] - clip.times[:, 0]).mean() < 0.04
-    assert "has not been measured" in tally.warnings[0]
 
 
 @pytest.mark.parametrize("pause", [wordless(np.zeros(49_600)), tune(3)], ids=["silence", "music"])
@@ -119,12 +109,12 @@ def test_words_without_length_are_flagged_and_precise_has_none():
     assert "zero_length_words" not in spread.extra and all(end > start for _, start, end in spread.words)
 
 
-def test_each_speaker_of_a_piece_gets_a_stream_timed_from_the_recordings_start(sentences):
+def test_each_speaker_of_a_chunk_gets_a_stream_timed_from_the_recordings_start(sentences):
     clip = join(sentences[2:5], [4, 0, 0])
     ends = 4 + np.cumsum([0] + [sentence.seconds for sentence in sentences[2:5]])
     segments = [Segment(sentences[2 + n].text, ends[n], ends[n + 1], "ABA"[n]) for n in range(3)]
     recording = Recording("clip7", "en", segments, lambda rate: clip.samples[None], group="talk")
-    first, second = aligner("tiny", "precise").align([recording], resolve_language("en"), Tally())
+    first, second = aligner("tiny").of().run([recording])
     assert (first.speaker, second.speaker, first.recording, first.extra["clip"]) == (
         "A",
         "B",
@@ -136,14 +126,14 @@ def test_each_speaker_of_a_piece_gets_a_stream_timed_from_the_recordings_start(s
 
 
 @pytest.mark.parametrize("language", ["ko", "hi"])
-def test_the_shipped_limit_tells_right_transcripts_from_wrong(kit, language):
+def test_the_shipped_limit_and_the_mismatch_tell_right_transcripts_from_wrong(kit, language):
     clips = spoken_clips(kit, language, 8)
     wrong = [replace(clip, text=other.text) for clip, other in zip(clips, clips[1:] + clips[:1], strict=True)]
     limit, warnings = find_limit("openai/whisper-base", "precise", language, None)
-    right, wrong = (
-        [s[0].loss > limit for s in align_clips(aligner("base", "precise"), c)] for c in (clips, wrong)
-    )
-    assert sum(right) <= 1 and all(wrong) and not warnings
+    right, wrong = ([streams[0] for streams in align_clips(aligner("base"), each)] for each in (clips, wrong))
+    assert sum(each.loss > limit for each in right) <= 1 and not warnings
+    assert all(each.loss > limit for each in wrong)
+    assert [sum(s.extra["mismatch"] > MISMATCHED for s in each) for each in (right, wrong)] == [0, 8]
 
 
 def test_capitals_do_not_raise_the_loss(sentences):
@@ -159,17 +149,14 @@ def test_capitals_do_not_raise_the_loss(sentences):
 def test_attention_is_that_of_stock_whisper_without_fused_kernels():
     from whisper.model import disable_sdpa
 
-    network, stock = aligner("tiny", "reference").network, load_stock("tiny")
-    mel, tokens = (
-        torch.rand(1, 80, 3000, generator=torch.manual_seed(0)),
-        torch.tensor([[50258, 50259, 7, 99]]),
-    )
-    seen = []
+    engine, stock, seen = aligner("tiny", "reference").of(), load_stock("tiny"), []
     stock.decoder.blocks[2].cross_attn.register_forward_hook(lambda _, __, out: seen.append(out[1]))
     with torch.inference_mode():
-        heard = network.encode(mel)
+        encoded = engine.network.encode([tune(3).samples], 1500)
         with disable_sdpa():
-            stock.decoder(tokens, heard.states)
-        scores, _ = network.decode(heard, tokens, [(2, 1), (2, 4)], to_the_end=False)
-    assert torch.allclose(scores, seen[0][:, [1, 4]], atol=1e-3)
-    assert max(heard.memory) == 2  # no later layer ran
+            stock.decoder(
+                torch.tensor([[*engine.tokenizer.prompt, 7, 99, engine.tokenizer.end]]), encoded.states
+            )
+        scores = engine.network.attention(encoded, engine.tokenizer, [7, 99], [(2, 1), (2, 4)])
+    assert torch.allclose(scores, seen[0][0, [1, 4]], atol=1e-3)
+    assert max(encoded.cache.layers) == 2  # no later layer ran

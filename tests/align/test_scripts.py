@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from duplex_vocab.align.checkpoint import locate_whisper
-from duplex_vocab.align.transcript import UNKNOWN_SONORITY, Entry, Speller, sonority
+from duplex_vocab.align.transcript import Entry, WhisperTokenizer
 from duplex_vocab.core.records import Stream
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.onset_errors import score_timings
@@ -33,22 +33,27 @@ def test_onsets_of_synthetic_speech_have_no_bias(language):
     ],
 )
 def test_a_script_without_tokens_is_forced_in_latin_with_at_most_a_row_a_character(word, forced, rows):
-    speller = Speller(locate_whisper("openai/whisper-tiny"), resolve_language("en"))
-    letters = speller.letters([Entry(word, True)])
-    assert speller.encoding.decode(letters.ids) == forced and (~letters.is_pause).sum() == rows
+    tokenizer = WhisperTokenizer(locate_whisper("openai/whisper-tiny"), resolve_language("en"))
+    letters = tokenizer.letters([Entry(word, True)])
+    assert tokenizer.encoding.decode(letters.ids) == forced and (~letters.is_pause).sum() == rows
     # The loss is that of the text as written.
-    assert speller.encoding.decode(speller.subwords([Entry(word, True)]).ids) == f" {word}"
+    assert tokenizer.encoding.decode(tokenizer.subwords([Entry(word, True)]).ids) == f" {word}"
 
 
 def test_the_reference_method_divides_long_recordings_by_the_letters_as_written():
-    speller = Speller(locate_whisper("openai/whisper-tiny"), resolve_language("ka"), for_reference=True)
-    assert speller.encoding.decode(speller.letters([Entry("ვიცი", True)]).ids) == " ვიცი"
+    tokenizer = WhisperTokenizer(
+        locate_whisper("openai/whisper-tiny"), resolve_language("ka"), for_reference=True
+    )
+    assert tokenizer.encoding.decode(tokenizer.letters([Entry("ვიცი", True)]).ids) == " ვიცი"
 
 
 def test_sonority_follows_the_sound_in_any_script_and_is_unknown_for_kanji():
-    assert sonority("a", False) == sonority("あ", False) == sonority("आ", False) == (1, 1)
-    assert sonority("他", True) == sonority("타", False) == sonority("た", False) == (0, 1)
-    assert sonority("他", False) == sonority("7", False) == UNKNOWN_SONORITY
+    def sonorities(text, code):
+        tokenizer = WhisperTokenizer(locate_whisper("openai/whisper-tiny"), resolve_language(code))
+        return tokenizer.letters([Entry(text, True)]).sonority[1:-1].tolist()
+
+    assert sonorities("aあआ", "ja") == [[1, 1]] * 3 and sonorities("他타た", "zh") == [[0, 1]] * 3
+    assert sonorities("他7", "ja") == [[0.5, 0.5]] * 2
 
 
 def test_real_mandarin_has_no_bias(kit):

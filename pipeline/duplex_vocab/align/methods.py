@@ -40,7 +40,7 @@ def mismatch(loss_ratio: float, surprise: float) -> float:
 
     `loss_ratio` is its loss over that under silence, and `surprise` how far attention strays from its path.
     """
-    return (loss_ratio / 1.1 + (surprise - 1.5) / 2.5) / 2
+    return 0.68 * (loss_ratio - 0.1) + 0.16 * (surprise - 1.2)
 
 
 class PreciseMethod:

@@ -36,7 +36,7 @@ _BYTES_A_SECOND = 18
 _TIMINGS, _ACCOUNT = "timings.parquet", "account.json"
 _SHOWN_RECORDINGS = 5
 _SUSPECT_SHARE = 0.25
-MISMATCHED, _JUDGED_WORDS = 0.75, 5
+MISMATCHED, _JUDGED_WORDS = 0.7, 5
 
 
 @dataclass

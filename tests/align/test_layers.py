@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from duplex_vocab.align.network import Int8Linear, has_fast_int8
+from duplex_vocab.align.layers import Int8Linear, attend, has_fast_int8
 from duplex_vocab.core.errors import InputError
 from support.speech import aligner
 
@@ -29,6 +29,21 @@ def test_int8_holds_the_largest_products_and_silence():
     assert Int8Linear(torch.ones(16, 64), None)(x)[0, :, 0].tolist() == pytest.approx([64, -64, 0], abs=0.01)
 
 
+@given(st.integers(0, 2**31), st.sampled_from([1, 5]), st.booleans(), st.sampled_from([0.05, 1.0]))
+def test_attention_in_bfloat16_is_near_torchs_in_float32(seed, length, is_own, sharpness):
+    random, filled = torch.Generator().manual_seed(seed), (7 if length == 1 else length) if is_own else None
+    query, keys, values = (torch.randn(2, 3, n, 64, generator=random).bfloat16() for n in (length, 40, 40))
+    query *= sharpness
+    plain = functional.scaled_dot_product_attention(
+        query.float(),
+        *(each[:, :, :filled].float() for each in (keys, values)),
+        is_causal=is_own and length > 1,
+        scale=1,
+    )
+    error = attend(query, keys, values, filled) - plain.transpose(1, 2).flatten(2)
+    assert error.norm() < 0.03 * plain.norm()
+
+
 def test_int8_is_refused_on_a_gpu():
     with pytest.raises(InputError, match="only on an x86 CPU"):
-        aligner("tiny", "precise", precision="int8", device="cuda")
+        aligner("tiny", "precise", precision="int8", device="cuda").of()
