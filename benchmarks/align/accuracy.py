@@ -17,7 +17,7 @@ from benchmarks.align.common import (
 )
 
 from duplex_vocab.align.chunks import Chunk
-from duplex_vocab.align.heads import find_profile
+from duplex_vocab.align.methods import find_profile
 from duplex_vocab.align.transcript import split_entries
 from duplex_vocab.core.records import Segment, Stream
 from duplex_vocab.corpora.read import read_timings

@@ -11,7 +11,7 @@ from benchmarks.align.common import header, losses_of, row, share_moved, timed
 from safetensors.torch import save_file
 
 from duplex_vocab.align.chunks import Chunk
-from duplex_vocab.align.heads import Profile
+from duplex_vocab.align.methods import Profile
 from support.speech import aligner, tune
 
 LARGE_V3 = {"d_model": 1280, "num_mel_bins": 128, "vocab_size": 51866} | {

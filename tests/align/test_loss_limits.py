@@ -1,5 +1,5 @@
-from duplex_vocab.align.heads import SHIPPED_PROFILES
 from duplex_vocab.align.loss_limits import SHIPPED, Limit, find_limit, read_limits, save_limit
+from duplex_vocab.align.methods import SHIPPED_PROFILES
 
 
 def test_a_limit_calibrated_before_turbo_had_a_name_still_goes_first(tmp_path):

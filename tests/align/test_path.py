@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duplex_vocab.align.boundaries import Band, band_around, median_starts
 from duplex_vocab.align.longform import best_run
-from duplex_vocab.align.trellis import Trellis, best_path, pool
+from duplex_vocab.align.trellis import Band, Trellis, band_around, best_path, median_starts, pool
 
 
 @st.composite

@@ -20,9 +20,8 @@ from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import align_sources
 from duplex_vocab.cli.aligning import speech_sources
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.executor import NotStored, Runner
+from duplex_vocab.core.executor import NotStored, Runner, Slurm
 from duplex_vocab.core.records import Recording, Segment
-from duplex_vocab.core.slurm import Slurm
 from duplex_vocab.core.store import Store
 from duplex_vocab.corpora.options import ReadOptions
 from support.speech import aligner, tune

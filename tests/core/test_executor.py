@@ -5,8 +5,7 @@ from functools import partial
 import pytest
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.executor import Job, NotStored, Runner, current_worker
-from duplex_vocab.core.slurm import Slurm, minutes
+from duplex_vocab.core.executor import Job, NotStored, Runner, Slurm, current_worker, minutes
 from duplex_vocab.core.store import Store
 from support.jobs import die, refuse, square
 

@@ -23,11 +23,10 @@ from duplex_vocab.align.chunks import (
     ordered_cues,
     segment_span,
 )
-from duplex_vocab.align.heads import SHIPPED_PROFILES, Profile, find_profile
 from duplex_vocab.align.layers import has_fast_int8
 from duplex_vocab.align.locating import TranscriptLocator, shifted
 from duplex_vocab.align.longform import divide, openings
-from duplex_vocab.align.methods import PreciseMethod, ReferenceMethod
+from duplex_vocab.align.methods import SHIPPED_PROFILES, PreciseMethod, Profile, ReferenceMethod, find_profile
 from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper
 from duplex_vocab.align.running import count_gpus
 from duplex_vocab.align.settings import AlignSettings

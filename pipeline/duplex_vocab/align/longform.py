@@ -13,12 +13,11 @@ import numpy as np
 import numpy.typing as npt
 import regex
 
-from duplex_vocab.align.boundaries import place_words
 from duplex_vocab.align.chunks import Chunk, Times
 from duplex_vocab.align.methods import PreciseMethod
 from duplex_vocab.align.network import EncoderOutput
 from duplex_vocab.align.transcript import Entry, WhisperTokenizer
-from duplex_vocab.align.trellis import STEP_SECONDS, best_path, path_surprise
+from duplex_vocab.align.trellis import STEP_SECONDS, best_path, path_surprise, place_words
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import is_word
 

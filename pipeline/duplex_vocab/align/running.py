@@ -7,8 +7,7 @@ import warnings
 from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core.errors import InputError, require_extra
-from duplex_vocab.core.executor import Runner
-from duplex_vocab.core.slurm import Slurm
+from duplex_vocab.core.executor import Runner, Slurm
 from duplex_vocab.core.store import Store
 
 # Raise a method's version whenever its timings or losses change.
