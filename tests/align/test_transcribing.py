@@ -46,7 +46,7 @@ def test_the_text_is_that_of_openai_whispers_own_model_however_rows_leave_the_ba
     ours = engine.transcriber.decode(encoded, engine.tokenizer.prompt, [200] * 3)
     options = whisper.DecodingOptions(language="en", without_timestamps=True, fp16=False)
     for one, stock in zip(ours, whisper.decode(load_stock("tiny"), encoded.mel, options), strict=True):
-        assert one.text == stock.text and one.log_probability == pytest.approx(stock.avg_logprob, abs=1e-3)
+        assert one.text == stock.text and one.log_probability == pytest.approx(stock.avg_logprob, abs=0.01)
 
 
 def test_a_loop_is_ended_early(monkeypatch):

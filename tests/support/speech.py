@@ -1,7 +1,7 @@
 """The kit's speech as clips with known onsets, for the aligner's tests and benchmarks."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import soundfile
@@ -157,26 +157,34 @@ def trimmed(clip):
 
 @dataclass
 class Engine:
-    """A model and its settings, on a worker of its own that keeps it loaded."""
+    """A model and its settings, of which the last few stay loaded."""
 
     whisper: WhisperFiles
     settings: AlignSettings
-    worker: Worker
+    lanes: int
 
     def of(self, language="en", tally=None, reserve=(), **settings):
         options, made = ReadOptions(language=language, reserve=reserve), []
         settings = self.settings.model_copy(update=settings)
-        self.worker.run(lambda: made.append(Aligner(self.whisper, settings, options, tally or Tally())))
+        worker = _worker(
+            settings.model, settings.device, settings.precision_for(self.whisper.name), self.lanes
+        )
+        worker.run(lambda: made.append(Aligner(self.whisper, settings, options, tally or Tally())))
         return made[0]
 
 
-@cache
+@lru_cache(5)
+def _worker(model, device, precision, lanes):
+    return Worker(0, lanes)
+
+
+_locate = cache(locate_whisper)
+
+
 def aligner(size, method="precise", lanes=1, **settings):
     """`size` may also be a model's folder."""
     model = f"openai/whisper-{size}" if isinstance(size, str) else str(size)
-    return Engine(
-        locate_whisper(model), AlignSettings(model=model, method=method, **settings), Worker(0, lanes)
-    )
+    return Engine(_locate(model), AlignSettings(model=model, method=method, **settings), lanes)
 
 
 def hear(engine, audio, segments, language="en", tally=None, **settings):

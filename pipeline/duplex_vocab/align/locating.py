@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -51,7 +50,7 @@ class TranscriptLocator:
             tally,
         )
         self.channels = range(voices.channel_count)
-        self._openings = cache(self._encode_opening)
+        self._encoded_openings: dict[int | None, list[EncoderOutput]] = {}
 
     def shift(self, segments: Sequence[Segment]) -> float:
         """The seconds to add to cues that are all late or early. Pauses suggest it; Whisper confirms."""
@@ -197,9 +196,12 @@ class TranscriptLocator:
             max(0, min(end, span[1]) - max(start, span[0])) for start, end in self.voices.speech(channel)
         )
 
-    def _encode_opening(self, channel: int | None) -> list[EncoderOutput]:
-        runs = gather_stretches(self.voices.speech(channel), _WINDOW_SECONDS)[:_JUDGED_WINDOWS]
-        return [self.method.encode([Chunk(self.voices.track(channel), run)]) for run in runs]
+    def _openings(self, channel: int | None) -> list[EncoderOutput]:
+        if channel not in self._encoded_openings:
+            runs = gather_stretches(self.voices.speech(channel), _WINDOW_SECONDS)[:_JUDGED_WINDOWS]
+            chunks = (Chunk(self.voices.track(channel), run) for run in runs)
+            self._encoded_openings[channel] = [self.method.encode([chunk]) for chunk in chunks]
+        return self._encoded_openings[channel]
 
     def _cue_loss(self, cue: Segment, channel: int | None) -> float:
         start, end = segment_span(cue, self.voices.length)

@@ -48,7 +48,7 @@ _LEAD = 3
 _NEXT_NOW, _NEXT_EARLIER = 0.44, -0.29
 _QUIET_IN_LETTER = 0.11
 # The rough trellis's score for a pause knows music and other speech, which are not quiet.
-_IN_PAUSE, _QUIET_IN_PAUSE, _ROUGH_PAUSE, _PAUSE_COST = 0.12, 0.13, 0.1, 2.48
+_IN_PAUSE, _QUIET_IN_PAUSE, _ROUGH_PAUSE, _TO_PAUSE = 0.12, 0.13, 0.1, 2.48
 _WITHIN_WORD = 2.27
 # From word to word: the attention on the boundary, and on the first letter, which peaks later after a space.
 _BOUNDARY, _FIRST_LETTER, _CHANGE = 1.03, -0.5, 2.76
@@ -315,7 +315,7 @@ def _log_weights(
             if rough.optional[row]:
                 stay[cell] = _IN_PAUSE + _QUIET_IN_PAUSE * quiet
                 stay[cell] += _ROUGH_PAUSE * (rough.scores[step, row] - FLOOR)
-                enter[cell] = _FALL_TO_PAUSE * fall - _PAUSE_COST
+                enter[cell] = _FALL_TO_PAUSE * fall - _TO_PAUSE
                 continue
             now, before = pooled[step, columns[row + 1]] - FLOOR, pooled[earlier, columns[row + 1]] - FLOOR
             stay[cell] = _NEXT_NOW * now + _NEXT_EARLIER * before - costs[step, row]
