@@ -37,7 +37,7 @@ def test_kyutais_layout(tmp_path):
 
 
 def test_j_moshis_layout_within_the_loss_limit(tmp_path, caplog):
-    assert convert(tmp_path, "--to", "j-moshi", "--within-limit") == 0
+    assert convert(tmp_path, "--to", "j-moshi", "--within-limit", "--main-speaker", "Al") == 0
     words = json.loads((tmp_path / "out/talk.json").read_bytes())
     assert words[2] == {"speaker": "A", "word": "yes", "start": 1.2, "end": 1.4}
     assert [word["speaker"] for word in words] == list("BBAB")
@@ -85,7 +85,7 @@ def test_each_clip_gets_its_own_file_inside_the_folder(tmp_path):
 
 
 def test_the_input_is_never_replaced(tmp_path, capsys):
-    convert(tmp_path, "--to", "moshi")
+    convert(tmp_path, "--to", "moshi", "--main-speaker", "Al")
     assert main(["convert", str(tmp_path / "out"), "--to", "j-moshi", "--out", str(tmp_path / "out")]) == 1
     assert "would replace an input" in capsys.readouterr().err
 
