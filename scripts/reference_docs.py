@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from duplex_vocab.cli import COMMANDS
+from duplex_vocab.cli import COMMANDS, add_command
 from duplex_vocab.config import Config
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -30,10 +30,10 @@ def settings_tables(title: str, settings: BaseModel) -> str:
     return "\n".join(lines) + "\n" + "".join(tables)
 
 
-def command_table(name: str, add_arguments, run) -> str:
+def command_table(name: str) -> str:
     parser = argparse.ArgumentParser(add_help=False)
-    add_arguments(parser)
-    lines = [f"\n## `{name}`\n", f"{run.__doc__}\n", "| Argument | Meaning |", "|---|---|"]
+    add_command(name, parser)
+    lines = [f"\n## `{name}`\n", f"{COMMANDS[name]}\n", "| Argument | Meaning |", "|---|---|"]
     reading = [
         action
         for group in parser._action_groups
@@ -56,7 +56,7 @@ def command_table(name: str, add_arguments, run) -> str:
 def pages() -> dict[Path, str]:
     generated = {
         DOCS / "config.md": settings_tables("Top level", Config()),
-        DOCS / "commands.md": "".join(command_table(name, *COMMANDS[name]) for name in sorted(COMMANDS)),
+        DOCS / "commands.md": "".join(map(command_table, sorted(COMMANDS))),
     }
     return {
         path: path.read_text("utf-8").partition(MARK)[0] + MARK + text for path, text in generated.items()

@@ -2,24 +2,58 @@
 
 import argparse
 import errno
+import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any, NoReturn, TextIO
 
-from duplex_vocab.cli import aligning, building, checkpoints, measuring, training
 from duplex_vocab.core.errors import InputError, printable
 from duplex_vocab.core.process import set_up_process
 
 _LARGEST_NUMBER = 10**9
-# Each command's name, with the function that adds its arguments and the one that runs it.
-COMMANDS = {
-    name: functions
-    for module in (aligning, building, checkpoints, measuring, training)
-    for name, functions in module.COMMANDS.items()
+# The commands of each module, which has `NAME_arguments` and `run_NAME` for each. Only the module of the
+# chosen command is imported, so that --help is quick.
+_MODULES = {
+    "aligning": {
+        "align": "Find when each word is said, with a transcript or without.",
+        "calibrate": "Find the loss limit of a model, method and language, from correct transcripts.",
+    },
+    "building": {
+        "build": "Build a vocabulary and its report from a config.",
+        "extend": "Add a language to a Unigram tokenizer, keeping every id.",
+        "report": "Write a report's pages again from its saved figures.",
+    },
+    "checkpoints": {
+        "graft": "Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary.",
+        "head": "Cut an output head for the base block and chosen scripts, with its id maps.",
+    },
+    "measuring": {
+        "measure": "Measure a tokenizer's word cut rate on word timings.",
+        "compare": "Compare tokenizers on the same word timings, at several frame lengths.",
+        "table": "Reduce timings or text to a word table: counts without sentences, fit to share.",
+        "show": "Show one utterance on the frame grid, with the tokens that each tokenizer loses.",
+        "stream": "Turn word timings into frame-aligned text streams, with PAD and EPAD.",
+        "score-timings": "Score word timings against reference boundaries.",
+    },
+    "starter": {"init": "Write a commented config and manifest for your own languages and folders."},
+    "training": {
+        "adapt": "Turn recordings into a tokenizer, a checkpoint and a training set that loses no token.",
+        "check": "Check a moshi-finetune data set's words against its sound, and count the tokens it loses.",
+        "convert": "Write timings as training files for Moshi, as TextGrids or as CTM.",
+    },
 }
+COMMANDS = {name: summary for commands in _MODULES.values() for name, summary in commands.items()}
+
+
+def add_command(name: str, parser: argparse.ArgumentParser) -> None:
+    """Give the parser a command's arguments, and the function that runs it."""
+    home = next(module for module, commands in _MODULES.items() if name in commands)
+    module, stem = importlib.import_module(f"{__name__}.{home}"), name.replace("-", "_")
+    getattr(module, f"{stem}_arguments")(parser)
+    parser.set_defaults(run=getattr(module, f"run_{stem}"))
 
 
 class _PrintableOutput:
@@ -36,16 +70,13 @@ class _PrintableOutput:
 
 
 class _Parser(argparse.ArgumentParser):
-    """Adds a command's arguments only when it is chosen, as they import its settings."""
+    """Adds a command's arguments only when it is chosen."""
 
-    def __init__(self, add_arguments: Callable[["_Parser"], None] | None = None, **options: Any) -> None:
-        super().__init__(**options)
-        self._add_arguments = add_arguments
+    command: str | None = None
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._add_arguments:
-            self._add_arguments(self)
-            self._add_arguments = None
+        if self.command and not self.get_default("run"):
+            add_command(self.command, self)
         return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
@@ -58,11 +89,8 @@ def _parser() -> argparse.ArgumentParser:
         description="Build and measure the text vocabulary of a full-duplex speech model.",
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (add_arguments, run) in sorted(COMMANDS.items()):
-        command = subparsers.add_parser(
-            name, add_arguments=add_arguments, help=run.__doc__, description=run.__doc__, allow_abbrev=False
-        )
-        command.set_defaults(run=run)
+    for name, summary in sorted(COMMANDS.items()):
+        subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False).command = name
     return parser
 
 

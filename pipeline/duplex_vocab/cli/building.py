@@ -1,34 +1,37 @@
 """The commands that make a vocabulary and its report."""
 
 import argparse
-import os
-import shlex
+import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from duplex_vocab.build import Build, configure, default_out, plan_lines
 from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
     add_options,
-    add_rule_options,
+    add_out,
     language_files,
-    print_result,
+    usable_cores,
 )
+from duplex_vocab.config import Config, load_config
 from duplex_vocab.core.errors import InputError
-
-if TYPE_CHECKING:
-    from duplex_vocab.cli.starter import OwnFiles
-    from duplex_vocab.config import Config
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.publish import output_folder
+from duplex_vocab.core.store import Store
+from duplex_vocab.core.tally import log
+from duplex_vocab.extend import extend
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.report.pages import WIDTH, first_screen, write_pages
+from duplex_vocab.report.summary import STAND_IN_WARNING, Summary, load_report
+from duplex_vocab.vocab.screening import with_word_files
 
 STAGES = ("fetch", "align", "prepare", "base", "characters", "grow", "score", "prune", "export", "report")
 # Each worker holds the whole base vocabulary and one language, so more rarely pay.
 _MOST_DEFAULT_WORKERS = 8
-_ROLES = {"timings": "word timings", "speech": "audio with transcripts", "text": "spoken text or word counts"}
 
 
 def add_extend_options(parser: argparse.ArgumentParser, **defaults: Any) -> None:
-    from duplex_vocab.config import Config
-
     group = parser.add_argument_group("vocabulary")
     add_options(
         group, Config, "--method", "--size N", "--budget N", "--objective", "--min-count N", **defaults
@@ -48,14 +51,11 @@ def add_extend_options(parser: argparse.ArgumentParser, **defaults: Any) -> None
         metavar="FILE",
         help="Text in the base's other languages, to see how much of it tokenizes differently.",
     )
-    add_rule_options(parser, "loss_limit")
+    add_options(parser, Rule, "--loss-limit X")
 
 
-def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
+def extend_config(arguments: argparse.Namespace, **defaults: Any) -> Config:
     """The options come first, then the keys of --config, then the command's own `defaults`."""
-    from duplex_vocab.config import Config, load_config
-    from duplex_vocab.vocab.screening import with_word_files
-
     config = load_config(arguments.config, shipped_size=False) if arguments.config else Config()
     keys = ("method", "size", "budget", "objective", "min_count", "frame_ms", "encoding")
     given = {key: value for key in keys if (value := getattr(arguments, key, None)) is not None}
@@ -71,8 +71,17 @@ def extend_config(arguments: argparse.Namespace, **defaults: Any) -> "Config":
     return config
 
 
+def _print_result(summary: Summary, out: Path, until: str = "report") -> None:
+    print(first_screen(summary, str(out)))
+    if until in ("export", "report"):
+        print(f"Tokenizer: {out / 'tokenizer'}")
+    if until == "report":
+        print(f"Report:    {out / 'report' / 'index.html'}")
+    if summary.stand_in:
+        print(textwrap.fill(STAND_IN_WARNING, WIDTH))
+
+
 def build_arguments(parser: argparse.ArgumentParser) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     parser.add_argument("config", metavar="CONFIG", help="A TOML file, or quickstart, open or polyplex.")
     parser.add_argument("--languages", metavar="L,L...", help="Build only these languages.")
     parser.add_argument(
@@ -95,18 +104,13 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers",
         type=int,
-        default=min(cores, _MOST_DEFAULT_WORKERS),
+        default=min(usable_cores(), _MOST_DEFAULT_WORKERS),
         metavar="N",
         help=f"Processes to use (default: one a core, up to {_MOST_DEFAULT_WORKERS}).",
     )
 
 
 def run_build(arguments: argparse.Namespace) -> None:
-    """Build a vocabulary and its report from a config."""
-    from duplex_vocab.build import Build, configure, default_out, plan_lines
-    from duplex_vocab.core.executor import Runner
-    from duplex_vocab.core.store import Store
-
     if arguments.workers < 1:
         raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")
     languages = (arguments.languages or "").replace(",", " ").split()
@@ -117,11 +121,7 @@ def run_build(arguments: argparse.Namespace) -> None:
         return
     out = arguments.out or default_out(arguments.config, arguments.method)
     if summary := build.run(out, arguments.until):
-        print_result(
-            summary,
-            out,
-            {"export": ["tokenizer"], "report": ["tokenizer", "report"]}.get(arguments.until, []),
-        )
+        _print_result(summary, out, arguments.until)
     if arguments.until not in ("export", "report"):
         print(f"Stopped after {arguments.until}. The work is kept in {runner.store.root}.")
 
@@ -129,22 +129,19 @@ def run_build(arguments: argparse.Namespace) -> None:
 def extend_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tokenizer", required=True, metavar="T", help=TOKENIZER)
     add_data_arguments(parser)
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="Gets tokenizer/ and report/.")
+    add_out(parser, "DIR", "Gets tokenizer/ and report/.")
     add_extend_options(parser)
-    add_rule_options(parser, "frame_ms", "encoding")
+    add_options(parser, Rule, "--frame-ms MS", "--encoding")
 
 
 def run_extend(arguments: argparse.Namespace) -> None:
-    """Add a language to a Unigram tokenizer, keeping every id."""
-    from duplex_vocab.extend import extend
-
     if arguments.loss_limit is not None and not arguments.timings:
         raise InputError("--loss-limit would do nothing without --timings", "Leave it out.")
     config = extend_config(arguments)
     summary = extend(
         arguments.tokenizer, language_files(arguments), config, arguments.out, arguments.check_text
     )
-    print_result(summary, arguments.out, ["tokenizer", "report"])
+    _print_result(summary, arguments.out)
 
 
 def report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -157,12 +154,6 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_report(arguments: argparse.Namespace) -> None:
-    """Write a report's pages again from its saved figures."""
-    from duplex_vocab.core.publish import output_folder
-    from duplex_vocab.core.tally import log
-    from duplex_vocab.report.pages import write_pages
-    from duplex_vocab.report.summary import load_report
-
     saved = load_report(arguments.build)
     if not saved.details:
         log.warning("There is no details.json, so the pages show no words, tokens or examples.")
@@ -170,78 +161,3 @@ def run_report(arguments: argparse.Namespace) -> None:
     with output_folder(out) as staged:
         write_pages(saved, staged)
     print(f"Report: {out / 'index.html'}")
-
-
-class _InOrder(argparse.Action):
-    """Keeps these options in the order given, as each --language names the files after it."""
-
-    def __call__(
-        self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None
-    ) -> None:
-        namespace.given = [*namespace.given, (self.option_strings[0].removeprefix("--"), values)]
-
-
-def init_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "config",
-        nargs="?",
-        default="vocab.toml",
-        metavar="CONFIG",
-        help="The file to write (default: vocab.toml).",
-    )
-    shared: dict[str, Any] = {"action": _InOrder, "dest": "given", "default": []}
-    parser.add_argument(
-        "--language", metavar="L", help="A BCP 47 code, for the files after it; may be repeated.", **shared
-    )
-    for role, content in _ROLES.items():
-        parser.add_argument(
-            f"--{role}", nargs="+", metavar="FILE", help=f"Files or folders of {content}.", **shared
-        )
-
-
-def _own_files(given: list[tuple[str, Any]], folder: Path) -> "list[OwnFiles]":
-    from duplex_vocab.cli.starter import OwnFiles
-    from duplex_vocab.text.languages import resolve_language
-
-    languages = [resolve_language(value) for option, value in given if option == "language"]
-    if given and given[0][0] != "language" and len(languages) != 1:
-        raise InputError(f"--{given[0][0]} has no language", "Put --language L before each language's files.")
-    languages = languages or [resolve_language("en")]
-    files, current = [], languages[0]
-    for option, value in given:
-        if option == "language":
-            current = resolve_language(value)
-        else:
-            files.append(OwnFiles(current, option, [Path(each).expanduser() for each in value]))
-    without = dict.fromkeys(each for each in languages if all(own.language != each for own in files))
-    return files + [OwnFiles(each, "timings", [folder / "data" / each.code / "timings"]) for each in without]
-
-
-def run_init(arguments: argparse.Namespace) -> None:
-    """Write a commented config and manifest for your own languages and folders."""
-    from duplex_vocab.cli.starter import write_starter
-    from duplex_vocab.core.tally import log
-
-    path = Path(arguments.config).expanduser()
-    if path.is_dir():
-        path /= "vocab.toml"
-    elif path.suffix != ".toml":
-        path = path.with_name(f"{path.name}.toml")
-    files = _own_files(arguments.given, path.parent)
-    manifest = write_starter(path, files)
-    for each in files:
-        for missing in (own for own in each.paths if not own.exists() and "*" not in str(own)):
-            log.warning(
-                f"{missing} does not exist. Put the {each.language.name} {each.role} there, "
-                f"or edit {manifest}."
-            )
-    print(f"Config:   {path}\nManifest: {manifest} (add the licence and the credit)")
-    print(f"Then run: duplex-vocab build {shlex.quote(str(path))}")
-
-
-COMMANDS = {
-    "init": (init_arguments, run_init),
-    "build": (build_arguments, run_build),
-    "extend": (extend_arguments, run_extend),
-    "report": (report_arguments, run_report),
-}

@@ -3,43 +3,43 @@
 import argparse
 from pathlib import Path
 
+from duplex_vocab.cli.options import add_out
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import log
+from duplex_vocab.moshi.graft import graft
+from duplex_vocab.moshi.script_head import write_head
 
 
 def graft_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a hub name, folder or safetensors file")
-    parser.add_argument("--tokenizer", required=True, metavar="T", help="what `build` or `extend` wrote")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a folder for the new files")
+    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="A hub name, folder or safetensors file.")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help="What `build` or `extend` wrote.")
+    add_out(parser, "DIR", "A folder for the new files.")
     parser.add_argument(
         "--no-padding",
         dest="padding",
         action="store_false",
-        help="do not round the embeddings up to a multiple of 128 rows; for PersonaPlex's loader and "
-        "the moshi that moshi-finetune installs, which lack text_card_out",
+        help="Do not round the embeddings up to a multiple of 128 rows; for PersonaPlex's loader and "
+        "the moshi that moshi-finetune installs, which lack text_card_out.",
     )
     parser.add_argument(
         "--no-user-stream",
         dest="user_stream",
         action="store_false",
-        help="leave out PersonaPlex's layers that predict the user's audio; for Kyutai's trainer and server",
+        help="Leave out PersonaPlex's layers that predict the user's audio; for Kyutai's trainer and server.",
     )
     parser.add_argument(
-        "--donor", metavar="MODEL", help="start rows by regression from this language model's embeddings"
+        "--donor", metavar="MODEL", help="Start rows by regression from this language model's embeddings."
     )
     parser.add_argument(
-        "--anchors", type=int, metavar="K", help="old tokens in each regression (default: 32)"
+        "--anchors", type=int, metavar="K", help="Old tokens in each regression (default: 32)."
     )
     parser.add_argument(
-        "--old-tokenizer", type=Path, metavar="FILE", help="the checkpoint's .model, if it is not beside it"
+        "--old-tokenizer", type=Path, metavar="FILE", help="The checkpoint's .model, if it is not beside it."
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="its config.json, if it is not beside it")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="Its config.json, if not beside it.")
 
 
 def run_graft(arguments: argparse.Namespace) -> None:
-    """Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary."""
-    from duplex_vocab.core.tally import log
-    from duplex_vocab.moshi.graft import graft
-
     if arguments.anchors is not None and arguments.donor is None:
         raise InputError("--anchors does nothing without --donor", "Give a donor, or leave it out.")
     keys = ("old_tokenizer", "config", "donor", "anchors", "padding", "user_stream")
@@ -65,25 +65,16 @@ def run_graft(arguments: argparse.Namespace) -> None:
 
 
 def head_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tokenizer", required=True, metavar="T", help="what `build` or `extend` wrote")
-    parser.add_argument("--blocks", required=True, metavar="B,B...", help="the blocks beside base: han,kana")
-    parser.add_argument("--checkpoint", help="a checkpoint with this vocabulary, to take the rows from")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a folder for the new files")
+    parser.add_argument("--tokenizer", required=True, metavar="T", help="What `build` or `extend` wrote.")
+    parser.add_argument("--blocks", required=True, metavar="B,B...", help="The blocks beside base: han,kana.")
+    parser.add_argument("--checkpoint", help="A checkpoint with this vocabulary, to take the rows from.")
+    add_out(parser, "DIR", "A folder for the new files.")
 
 
 def run_head(arguments: argparse.Namespace) -> None:
-    """Cut an output head for the base block and chosen scripts, with its id maps."""
-    from duplex_vocab.moshi.script_head import write_head
-
     blocks = arguments.blocks.replace(",", " ").split()
     head = write_head(arguments.tokenizer, blocks, arguments.out, arguments.checkpoint)
     print(
         f"{len(head.row_to_id):,} of {len(head.id_to_row):,} rows ({', '.join(head.blocks)}) "
         f"are in {arguments.out}"
     )
-
-
-COMMANDS = {
-    "graft": (graft_arguments, run_graft),
-    "head": (head_arguments, run_head),
-}

@@ -8,26 +8,37 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import BinaryIO
+
+import numpy as np
+from tqdm import tqdm
 
 from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
     add_options,
+    add_out,
     add_reading_arguments,
-    add_rule_options,
+    add_timings,
     from_options,
     language_files,
     reading_options,
 )
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.publish import output_file
+from duplex_vocab.core.records import Stream
 from duplex_vocab.core.stored import COMPARISON, TEXT_STREAMS
 from duplex_vocab.core.tally import Tally, drop_phrases, log
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from duplex_vocab.core.records import Stream
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.measure.encoders import load_encoder
+from duplex_vocab.measure.language_data import collect_files, tabulate
+from duplex_vocab.measure.onset_errors import score_timings
+from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, Placing, text_stream
+from duplex_vocab.measure.rule import Rule
+from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
+from duplex_vocab.report.grid import Grid, frame_grid
+from duplex_vocab.report.measured import Comparison, compare, measure_collected, measure_lines
+from duplex_vocab.text.words import is_word
 
 # Each kind of file, and the entry by which it would differ from run to run.
 _DATES = {".png": "Creation Time", ".svg": "Date", ".pdf": "CreationDate"}
@@ -58,44 +69,30 @@ def _check_plot_name(path: Path | None) -> None:
         raise InputError("Cannot draw this kind of file", "End its name in .png, .svg or .pdf.", path)
 
 
-def _save_plot(figure: "Figure", path: Path) -> None:
+def _save_plot(drawn: Comparison | Grid, path: Path) -> None:
     from matplotlib import rc_context
 
-    from duplex_vocab.core.publish import output_file
-
     with output_file(path) as partial, rc_context({"svg.hashsalt": "duplex-vocab"}):
-        figure.savefig(partial, dpi=150, metadata={_DATES[path.suffix.lower()]: None})
+        drawn.plot().savefig(partial, dpi=150, metadata={_DATES[path.suffix.lower()]: None})
 
 
 def _add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "timings",
-        nargs="+",
-        type=Path,
-        metavar="TIMINGS",
-        help="Files or folders of timings, or word tables.",
-    )
+    add_timings(parser, "timings, or word tables")
     parser.add_argument(
         "--language", metavar="L", help="The language to measure, and that of files that state none."
     )
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
-    add_rule_options(parser, "encoding", "loss_limit")
+    add_options(parser, Rule, "--encoding", "--loss-limit X")
     add_reading_arguments(parser)
 
 
 def measure_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tokenizer", required=True, metavar="T", help=TOKENIZER)
-    add_rule_options(parser, "frame_ms")
+    add_options(parser, Rule, "--frame-ms MS")
     _add_measuring_arguments(parser)
 
 
 def run_measure(arguments: argparse.Namespace) -> None:
-    """Measure a tokenizer's word cut rate on word timings."""
-    from duplex_vocab.measure.encoders import load_encoder
-    from duplex_vocab.measure.language_data import collect_files
-    from duplex_vocab.measure.rule import Rule
-    from duplex_vocab.report.measured import measure_collected, measure_lines
-
     rule = from_options(Rule, arguments)
     options = reading_options(arguments, arguments.language)
     encoder = load_encoder(arguments.tokenizer)
@@ -122,9 +119,6 @@ def _frame_lengths(text: str) -> list[int]:
 
 
 def run_compare(arguments: argparse.Namespace) -> None:
-    """Compare tokenizers on the same word timings, at several frame lengths."""
-    from duplex_vocab.report.measured import compare
-
     _check_plot_name(arguments.plot)
     comparison = compare(
         arguments.timings,
@@ -137,18 +131,12 @@ def run_compare(arguments: argparse.Namespace) -> None:
     content = {**COMPARISON.stamp, "results": comparison.results}
     print(json.dumps(content, indent=2) if arguments.json else comparison)
     if arguments.plot:
-        _save_plot(comparison.plot(), arguments.plot)
+        _save_plot(comparison, arguments.plot)
 
 
 def table_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
-    parser.add_argument(
-        "--out",
-        required=True,
-        type=Path,
-        metavar="FILE",
-        help="A name that ends in .words.tsv, then .gz or .xz to compress.",
-    )
+    add_out(parser, "FILE", "A name that ends in .words.tsv, then .gz or .xz to compress.")
     parser.add_argument("--credit", default="", help="The corpus's name and licence, for the header.")
     parser.add_argument(
         "--min-count",
@@ -157,16 +145,10 @@ def table_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="Leave out rarer words, such as names; the cut rate may then read higher or lower.",
     )
-    add_rule_options(parser, "frame_ms", "loss_limit")
+    add_options(parser, Rule, "--frame-ms MS", "--loss-limit X")
 
 
 def run_table(arguments: argparse.Namespace) -> None:
-    """Reduce timings or text to a word table: counts without sentences, fit to share."""
-    from duplex_vocab.core.publish import output_file
-    from duplex_vocab.measure.language_data import tabulate
-    from duplex_vocab.measure.rule import Rule
-    from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
-
     if not is_table_file(arguments.out):
         raise InputError(
             "A word table is known by its name", f"End it in {' or '.join(SUFFIXES)}.", arguments.out
@@ -188,23 +170,13 @@ def run_table(arguments: argparse.Namespace) -> None:
 
 
 def _add_placing_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.measure.placement import Placing
-
-    parser.add_argument("timings", nargs="+", type=Path, metavar="TIMINGS", help="Files or folders.")
+    add_timings(parser)
     parser.add_argument("--language", metavar="L", help="Keep only this language (a BCP 47 code).")
     add_options(parser, Placing, "--mode", "--encoding", "--frame-ms MS")
     add_reading_arguments(parser)
 
 
-def _placing_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    from duplex_vocab.measure.placement import Placing
-
-    return from_options(Placing, arguments).model_dump()
-
-
-def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator["Stream"]:
-    from duplex_vocab.corpora.read import read_timings
-
+def _chosen_streams(arguments: argparse.Namespace, tally: Tally) -> Iterator[Stream]:
     return read_timings(arguments.timings, reading_options(arguments, arguments.language), tally)
 
 
@@ -222,9 +194,7 @@ def show_arguments(parser: argparse.ArgumentParser) -> None:
     _add_placing_arguments(parser)
 
 
-def _stream_to_show(arguments: argparse.Namespace) -> "Stream":
-    from duplex_vocab.text.words import is_word
-
+def _stream_to_show(arguments: argparse.Namespace) -> Stream:
     seen: dict[str, None] = {}
     for stream in _chosen_streams(arguments, Tally()):
         if (
@@ -242,11 +212,8 @@ def _stream_to_show(arguments: argparse.Namespace) -> "Stream":
 
 
 def run_show(arguments: argparse.Namespace) -> None:
-    """Show one utterance on the frame grid, with the tokens that each tokenizer loses."""
-    from duplex_vocab.report.grid import frame_grid
-
     _check_plot_name(arguments.plot)
-    options = _placing_options(arguments)
+    options = from_options(Placing, arguments).model_dump()
     grid = frame_grid(
         _stream_to_show(arguments),
         arguments.tokenizer,
@@ -261,7 +228,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     else:
         print(text)
     if arguments.plot:
-        _save_plot(grid.plot(), arguments.plot)
+        _save_plot(grid, arguments.plot)
 
 
 def stream_arguments(parser: argparse.ArgumentParser) -> None:
@@ -271,13 +238,11 @@ def stream_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _write_streams(arguments: argparse.Namespace, file: BinaryIO) -> None:
-    import numpy as np
-    from tqdm import tqdm
-
-    from duplex_vocab.measure.encoders import load_encoder
-    from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, text_stream
-
-    encoder, options, tally = load_encoder(arguments.tokenizer), _placing_options(arguments), Tally()
+    encoder, options, tally = (
+        load_encoder(arguments.tokenizer),
+        from_options(Placing, arguments).model_dump(),
+        Tally(),
+    )
     if encoder.stand_in:
         tally.warn("This tokenizer has a stand-in for Helium: its ids do not fit Moshi's weights.")
     totals: Counter[str] = Counter()
@@ -313,9 +278,6 @@ def _write_streams(arguments: argparse.Namespace, file: BinaryIO) -> None:
 
 
 def run_stream(arguments: argparse.Namespace) -> None:
-    """Turn word timings into frame-aligned text streams, with PAD and EPAD."""
-    from duplex_vocab.core.publish import output_file
-
     out = arguments.out
     if out is None:
         _write_streams(arguments, sys.stdout.buffer)
@@ -327,7 +289,7 @@ def run_stream(arguments: argparse.Namespace) -> None:
 
 
 def score_timings_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="Files or folders of timings.")
+    add_timings(parser)
     parser.add_argument(
         "--reference",
         nargs="+",
@@ -340,10 +302,6 @@ def score_timings_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_score_timings(arguments: argparse.Namespace) -> None:
-    """Score word timings against reference boundaries."""
-    from duplex_vocab.corpora.read import read_timings
-    from duplex_vocab.measure.onset_errors import score_timings
-
     reference = list(read_timings(arguments.reference, reading_options(arguments, None)))
     figures = score_timings(list(read_timings(arguments.timings)), reference)
     if arguments.json:
@@ -351,13 +309,3 @@ def run_score_timings(arguments: argparse.Namespace) -> None:
         return
     for label, key, layout in _SCORE_LINES:
         print(f"{label:<27}{'-' if figures[key] is None else layout.format(figures[key]):>10}")
-
-
-COMMANDS = {
-    "measure": (measure_arguments, run_measure),
-    "compare": (compare_arguments, run_compare),
-    "table": (table_arguments, run_table),
-    "show": (show_arguments, run_show),
-    "stream": (stream_arguments, run_stream),
-    "score-timings": (score_timings_arguments, run_score_timings),
-}

@@ -1,25 +1,22 @@
-"""Options that come from the settings, and those that several commands share.
-
-Only the command that runs has its options added, so they may import the settings of any layer.
-"""
+"""Options that come from the settings, and those that several commands share."""
 
 import argparse
-import textwrap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.settings import from_values
+from duplex_vocab.corpora.formats import FORMATS, is_format
+from duplex_vocab.corpora.model_files import reserved_by
+from duplex_vocab.corpora.options import ColumnRole, ReadOptions
+from duplex_vocab.measure.language_data import LanguageFiles
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from duplex_vocab.corpora.options import ReadOptions
-    from duplex_vocab.measure.language_data import LanguageFiles
-    from duplex_vocab.report.summary import Summary
-
-Model = TypeVar("Model", bound="BaseModel")
+Model = TypeVar("Model", bound=BaseModel)
 
 TOKENIZER = "A hub name, a folder, a tokenizer.json or a .model file."
 
@@ -36,7 +33,7 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
 
 
 def add_options(
-    parser: argparse._ActionsContainer, model: "type[BaseModel]", *usages: str, **defaults: Any
+    parser: argparse._ActionsContainer, model: type[BaseModel], *usages: str, **defaults: Any
 ) -> None:
     """An option for each usage, such as `--frame-ms MS`, with the type and help of the setting `frame_ms`.
 
@@ -68,8 +65,6 @@ def add_options(
 
 def from_options(model: type[Model], arguments: argparse.Namespace, /, **values: Any) -> Model:
     """Settings from those of `add_options` that the model has. `values` go first."""
-    from duplex_vocab.core.settings import from_values
-
     given = {key: getattr(arguments, key) for key in arguments.setting_keys & model.model_fields.keys()}
     return from_values(model, {key: value for key, value in given.items() if value != []} | values, _flag)
 
@@ -78,27 +73,24 @@ def _flag(key: str) -> str:
     return "--" + key.partition(".")[0].replace("_", "-").replace("columns", "column")
 
 
-def add_rule_options(parser: argparse.ArgumentParser, *keys: str) -> None:
-    """Any of `frame_ms`, `encoding` and `loss_limit`."""
-    from duplex_vocab.measure.rule import Rule
+def add_out(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    parser.add_argument("--out", required=True, type=Path, metavar=metavar, help=meaning)
 
-    usages = {"frame_ms": "--frame-ms MS", "encoding": "--encoding", "loss_limit": "--loss-limit X"}
-    add_options(parser, Rule, *(usages[key] for key in keys))
+
+def add_timings(parser: argparse.ArgumentParser, content: str = "timings") -> None:
+    parser.add_argument(
+        "timings", nargs="+", type=Path, metavar="TIMINGS", help=f"Files or folders of {content}."
+    )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.corpora.options import ColumnRole, ReadOptions
-
     group = parser.add_argument_group("reading", "For files that are not recognised as they are.")
-    usages = (
-        "--format FORMAT",
-        "--unit",
-        "--tier TIER",
-        "--as-written",
-        "--charset CHARSET",
-        "--reserve STRING",
-    )
-    add_options(group, ReadOptions, *usages)
+    add_options(group, ReadOptions, "--format FORMAT", "--unit", "--tier TIER", "--as-written")
+    add_options(group, ReadOptions, "--charset CHARSET", "--reserve STRING")
     group.add_argument(
         "--column",
         action="append",
@@ -111,13 +103,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
 
 def reading_options(
     arguments: argparse.Namespace, language: str | None, role: str | None = None
-) -> "ReadOptions":
+) -> ReadOptions:
     """A command that reads several roles names one, and a format of another role is then left out."""
-    from duplex_vocab.core.settings import from_values
-    from duplex_vocab.corpora.formats import FORMATS, is_format
-    from duplex_vocab.corpora.model_files import reserved_by
-    from duplex_vocab.corpora.options import ReadOptions
-
     columns: dict[Any, Any] = {}
     for choice in arguments.column:
         key, _, name = choice.partition("=")
@@ -152,21 +139,6 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def language_files(arguments: argparse.Namespace) -> "LanguageFiles":
-    from duplex_vocab.measure.language_data import LanguageFiles
-
+def language_files(arguments: argparse.Namespace) -> LanguageFiles:
     options = [reading_options(arguments, arguments.language, role) for role in ("timings", "text")]
     return LanguageFiles.of(arguments.language, arguments.timings, arguments.text, *options)
-
-
-def print_result(summary: "Summary", out: Path, folders: list[str]) -> None:
-    from duplex_vocab.report.pages import WIDTH, first_screen
-    from duplex_vocab.report.summary import STAND_IN_WARNING
-
-    print(first_screen(summary, str(out)))
-    if "tokenizer" in folders:
-        print(f"Tokenizer: {out / 'tokenizer'}")
-    if "report" in folders:
-        print(f"Report:    {out / 'report' / 'index.html'}")
-    if summary.stand_in:
-        print(textwrap.fill(STAND_IN_WARNING, WIDTH))

@@ -1,7 +1,9 @@
-"""The commented config and manifest that `init` writes."""
+"""The command `init`, and the commented config and manifest that it writes."""
 
+import argparse
 import os
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +16,10 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import atomic_file
 from duplex_vocab.core.stored import CONFIG, MANIFEST
+from duplex_vocab.core.tally import log
 from duplex_vocab.corpora.formats import FORMATS
 from duplex_vocab.measure.table_file import is_table_file
-from duplex_vocab.text.languages import Language
+from duplex_vocab.text.languages import Language, resolve_language
 
 # Shown for the keys that are unset by default, as TOML has no empty value.
 _EXAMPLES = {
@@ -35,6 +38,11 @@ _ROLES = {
     "speech": "audio with transcripts, which Whisper aligns (needs the `align` extra)",
     "text": "spoken text or word counts; a language with only text gets estimated timings",
     "table": "a word table of `duplex-vocab table`",
+}
+_CONTENTS = {
+    "timings": "word timings",
+    "speech": "audio with transcripts",
+    "text": "spoken text or word counts",
 }
 
 
@@ -150,3 +158,63 @@ def write_starter(path: Path, files: Sequence[OwnFiles]) -> Path:
         with atomic_file(target) as partial:
             partial.write_bytes(content)
     return beside
+
+
+class _InOrder(argparse.Action):
+    """Keeps these options in the order given, as each --language names the files after it."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        namespace.given = [*namespace.given, (self.option_strings[0].removeprefix("--"), values)]
+
+
+def init_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "config",
+        nargs="?",
+        default="vocab.toml",
+        metavar="CONFIG",
+        help="The file to write (default: vocab.toml).",
+    )
+    shared: dict[str, Any] = {"action": _InOrder, "dest": "given", "default": []}
+    parser.add_argument(
+        "--language", metavar="L", help="A BCP 47 code, for the files after it; may be repeated.", **shared
+    )
+    for role, content in _CONTENTS.items():
+        parser.add_argument(
+            f"--{role}", nargs="+", metavar="FILE", help=f"Files or folders of {content}.", **shared
+        )
+
+
+def _own_files(given: list[tuple[str, Any]], folder: Path) -> list[OwnFiles]:
+    languages = [resolve_language(value) for option, value in given if option == "language"]
+    if given and given[0][0] != "language" and len(languages) != 1:
+        raise InputError(f"--{given[0][0]} has no language", "Put --language L before each language's files.")
+    languages = languages or [resolve_language("en")]
+    files, current = [], languages[0]
+    for option, value in given:
+        if option == "language":
+            current = resolve_language(value)
+        else:
+            files.append(OwnFiles(current, option, [Path(each).expanduser() for each in value]))
+    without = dict.fromkeys(each for each in languages if all(own.language != each for own in files))
+    return files + [OwnFiles(each, "timings", [folder / "data" / each.code / "timings"]) for each in without]
+
+
+def run_init(arguments: argparse.Namespace) -> None:
+    path = Path(arguments.config).expanduser()
+    if path.is_dir():
+        path /= "vocab.toml"
+    elif path.suffix != ".toml":
+        path = path.with_name(f"{path.name}.toml")
+    files = _own_files(arguments.given, path.parent)
+    manifest = write_starter(path, files)
+    for each in files:
+        for missing in (own for own in each.paths if not own.exists() and "*" not in str(own)):
+            log.warning(
+                f"{missing} does not exist. Put the {each.language.name} {each.role} there, "
+                f"or edit {manifest}."
+            )
+    print(f"Config:   {path}\nManifest: {manifest} (add the licence and the credit)")
+    print(f"Then run: duplex-vocab build {shlex.quote(str(path))}")
