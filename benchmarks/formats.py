@@ -13,9 +13,9 @@ from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.encoders import load_encoder
+from duplex_vocab.measure.figures import measure_collected
 from duplex_vocab.measure.language_data import LanguageData, collect
 from duplex_vocab.measure.rule import Rule
-from duplex_vocab.report.measured import measure_collected
 
 TOLERANCE_POINTS = 0.1
 MASS = {"es": "spanish", "fi": "finnish", "hu": "hungarian", "ro": "romanian", "ru": "russian"}

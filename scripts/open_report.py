@@ -19,6 +19,7 @@ from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import QuietTally
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.measure.encoders import Encoder, load_encoder
+from duplex_vocab.measure.figures import measure_table
 from duplex_vocab.measure.language_data import collect_files
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Rule
@@ -26,7 +27,6 @@ from duplex_vocab.measure.word_table import Split, WordTable
 from duplex_vocab.report import published
 from duplex_vocab.report.charts import change_chart
 from duplex_vocab.report.formatting import csv_text, rate
-from duplex_vocab.report.measured import measure_table
 from duplex_vocab.report.pages import report_pages, table_records, write_files
 from duplex_vocab.report.plots import colour
 from duplex_vocab.report.summary import SavedReport, Summary, load_report

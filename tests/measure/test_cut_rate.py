@@ -216,7 +216,7 @@ def test_batches_do_not_change_the_result(monkeypatch):
     whole = measure_streams(streams, encoder("bpe"))
     monkeypatch.setattr("duplex_vocab.measure.rule._BATCH_WORDS", 70)
     monkeypatch.setattr("duplex_vocab.measure.encoders._BATCH_CHARACTERS", 30)
-    monkeypatch.setattr("duplex_vocab.measure.totals._PART_ROWS", 70)
+    monkeypatch.setattr("duplex_vocab.measure.figures._PART_ROWS", 70)
     assert measure_streams(streams, HuggingFaceEncoder("bpe", donor_json())) == whole
     assert whole["cut"] == sum(each["cut"] for each in whole["by_language"].values())
 

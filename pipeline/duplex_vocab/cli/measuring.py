@@ -31,13 +31,14 @@ from duplex_vocab.core.stored import COMPARISON, TEXT_STREAMS
 from duplex_vocab.core.tally import Tally, drop_phrases, log
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.encoders import load_encoder
+from duplex_vocab.measure.figures import measure_collected
 from duplex_vocab.measure.language_data import collect_files, tabulate
 from duplex_vocab.measure.onset_errors import score_timings
 from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, Placing, text_stream
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
 from duplex_vocab.report.grid import Grid, frame_grid
-from duplex_vocab.report.measured import Comparison, compare, measure_collected, measure_lines
+from duplex_vocab.report.measured import Comparison, compare, measure_lines
 from duplex_vocab.text.words import is_word
 
 # Each kind of file, and the entry by which it would differ from run to run.

@@ -277,8 +277,6 @@ def collect(data: LanguageData, rule: Rule, tally: Tally) -> Collected:
     )
 
 
-def collect_files(
-    paths: Iterable[Path | str], options: ReadOptions, rule: Rule, tally: Tally | None = None
-) -> Collected:
+def collect_files(paths: Paths, options: ReadOptions, rule: Rule, tally: Tally | None = None) -> Collected:
     tally = tally or Tally()
-    return collect(timed_data(map(Path, paths), options, rule, tally), rule, tally)
+    return collect(timed_data(as_paths(paths), options, rule, tally), rule, tally)

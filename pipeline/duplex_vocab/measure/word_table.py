@@ -86,6 +86,11 @@ class WordTable:
     def stripped_words(self) -> list[str]:
         return list(map(strip_punctuation, self.words))
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        onsets = {} if self.onset_ms is None else {"onset_ms": self.onset_ms}
+        return {name: getattr(self, name) for name in COLUMNS} | onsets
+
     def total(self, status: Status) -> int:
         return int(self.count[self.status == status].sum())
 
@@ -130,8 +135,7 @@ class WordTable:
 
     def save(self, path: Path) -> None:
         names = np.frombuffer(json.dumps([self.words, self.groups]).encode(), np.uint8)
-        columns = [*COLUMNS, *["onset_ms"] * (self.onset_ms is not None)]
-        np.savez_compressed(path, names=names, **{name: getattr(self, name) for name in columns})
+        np.savez_compressed(path, names=names, **self.columns)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -48,7 +48,7 @@ from duplex_vocab.report.summary import (
 )
 from duplex_vocab.text.languages import letter_pattern, resolve_language
 from duplex_vocab.trainset.verdicts import TrainingFacts
-from duplex_vocab.vocab.growth import Growth, pieces_of
+from duplex_vocab.vocab.growth import Growth, load_growth, pieces_of
 from duplex_vocab.vocab.lattice import LatticeEncoder
 from duplex_vocab.vocab.method import GrowthSettings
 from duplex_vocab.vocab.scores import live_scores, live_trie
@@ -260,9 +260,7 @@ def _measure(record: BuildRecord, runner: Runner) -> dict[str, Path]:
 
 
 def _measure_language(record: BuildRecord, code: str, folder: Path) -> None:
-    growth = None
-    if "grow" in record.stages:
-        growth = Growth.model_validate(read_json(record.stages["grow"] / f"{code}.growth.json"))
+    growth = load_growth(record.stages["grow"], code) if "grow" in record.stages else None
     used = [token for token in _tokens(record.latest_tokens) if code in token.languages]
     references = record.references.get(code, {})
     run = LanguageRun(

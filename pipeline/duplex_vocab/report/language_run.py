@@ -12,12 +12,11 @@ from duplex_vocab.core.tally import shareable
 from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.measure.estimate import shipped_fit
+from duplex_vocab.measure.figures import ONE_GROUP, count_totals, measure_table
 from duplex_vocab.measure.placement import Moves, TokenizedWord, place, tokenize_runs
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Encoding, Rule
-from duplex_vocab.measure.totals import count_totals
 from duplex_vocab.measure.word_table import ENDLESS, Array, Numbering, Split, Status, WordTable
-from duplex_vocab.report.measured import ONE_GROUP, measure_table
 from duplex_vocab.report.summary import (
     HISTOGRAM_BINS,
     Batch,
