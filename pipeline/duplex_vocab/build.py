@@ -16,8 +16,7 @@ from duplex_vocab.core.executor import Job, NotStored, Runner
 from duplex_vocab.core.publish import check_outputs, publish
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.fetch import Planned, plan
-from duplex_vocab.corpora.gathering import Corpus, fetch_corpora, is_at_hand, tokenizer_source
+from duplex_vocab.corpora.fetch import Corpus, Planned, fetch_corpora, is_at_hand, plan, tokenizer_source
 from duplex_vocab.corpora.manifest import Source
 from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.prepared import Languages

@@ -11,7 +11,7 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import shipped_path
 from duplex_vocab.core.settings import find_line, validate
-from duplex_vocab.corpora.gathering import find_file
+from duplex_vocab.corpora.fetch import find_file
 from duplex_vocab.corpora.manifest import Source, load_manifest
 from duplex_vocab.measure.prepared import Preparation, TimingSettings
 from duplex_vocab.measure.rule import Filters, Rule

@@ -17,7 +17,7 @@ from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import checksum, read_json, write_json
 from duplex_vocab.core.tally import QuietTally, Tally, log
-from duplex_vocab.corpora.gathering import Corpus
+from duplex_vocab.corpora.fetch import Corpus
 from duplex_vocab.corpora.read import read_source, read_timings, read_transcripts
 from duplex_vocab.measure.estimate import (
     SpeechFit,
