@@ -1,21 +1,35 @@
 """The commands that run Whisper."""
 
 import argparse
-import os
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from duplex_vocab.cli.options import add_options, add_reading_arguments, from_options, reading_options
+from duplex_vocab.align.checkpoint import whisper_for
+from duplex_vocab.align.loss_limits import fit_limit, read_limits, save_limit
+from duplex_vocab.align.running import check_machine
+from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.stage import Aligned, align_sources
+from duplex_vocab.cli.options import (
+    add_options,
+    add_out,
+    add_reading_arguments,
+    from_options,
+    reading_options,
+    usable_cores,
+)
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.executor import Runner
+from duplex_vocab.core.publish import check_outputs, output_file
+from duplex_vocab.core.store import Store, checksum
 from duplex_vocab.core.tally import drop_phrases, log
-
-if TYPE_CHECKING:
-    from duplex_vocab.align.settings import AlignSettings
-    from duplex_vocab.align.stage import Aligned
-    from duplex_vocab.corpora.fetch import Fetched
-    from duplex_vocab.corpora.manifest import Source
-    from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.fetch import Fetched, fetch
+from duplex_vocab.corpora.formats import check_format
+from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, load_manifest
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import speech_files
+from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
+from duplex_vocab.text.languages import resolve_language
 
 # Names that promise a format or a compression that is not written here.
 _OTHER_SUFFIXES = ".csv .tsv .ctm .stm .srt .vtt .textgrid .eaf .xlsx .wav .xz .bz2 .zst .zip"
@@ -23,8 +37,6 @@ _STEADY_CHUNKS = 200
 
 
 def add_aligning_arguments(parser: argparse.ArgumentParser, *usages: str) -> None:
-    from duplex_vocab.align.settings import AlignSettings
-
     parser.add_argument(
         "speech",
         metavar="SPEECH",
@@ -38,8 +50,6 @@ def add_aligning_arguments(parser: argparse.ArgumentParser, *usages: str) -> Non
 
 
 def add_running_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.align.settings import AlignSettings
-
     add_options(parser, AlignSettings, "--model M")
     parser.add_argument(
         "--heard-as", metavar="L", help="For a language that Whisper lacks, a related one to align it as."
@@ -59,15 +69,11 @@ def add_running_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def workers(arguments: argparse.Namespace) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(arguments.workers or cores)
+    return int(arguments.workers or usable_cores())
 
 
-def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSettings":
+def align_settings(arguments: argparse.Namespace, **fixed: Any) -> AlignSettings:
     """`fixed` are the keys that the command sets itself."""
-    from duplex_vocab.align.settings import AlignSettings
-    from duplex_vocab.text.languages import resolve_language
-
     if arguments.workers is not None and arguments.workers < 1:
         raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")
     if arguments.sbatch and arguments.executor != "slurm":
@@ -86,14 +92,8 @@ def align_settings(arguments: argparse.Namespace, **fixed: Any) -> "AlignSetting
     return from_options(AlignSettings, arguments, **given | fixed)
 
 
-def speech_sources(path: Path, options: "ReadOptions", out: Path) -> "list[tuple[Source, list[Fetched]]]":
+def speech_sources(path: Path, options: ReadOptions, out: Path) -> list[tuple[Source, list[Fetched]]]:
     """What SPEECH stands for: a manifest's sources in the language, or files and folders as one source."""
-    from duplex_vocab.core.store import checksum
-    from duplex_vocab.corpora.fetch import Fetched, fetch
-    from duplex_vocab.corpora.formats import check_format
-    from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, load_manifest
-    from duplex_vocab.corpora.read import speech_files
-
     if path.suffix.lower() == ".toml" and not path.is_dir():
         speech = [source for source in load_manifest(path) if source.role == "speech"]
         if chosen := [source for source in speech if source.language == options.language]:
@@ -108,16 +108,8 @@ def speech_sources(path: Path, options: "ReadOptions", out: Path) -> "list[tuple
     return [(source, [Fetched(file.path.absolute(), checksum(file.path), file.name) for file in files])]
 
 
-def align_speech(arguments: argparse.Namespace, hidden: str | None = None) -> "list[Aligned]":
+def align_speech(arguments: argparse.Namespace, hidden: str | None = None) -> list[Aligned]:
     """Align each source of SPEECH, and say what was left out. Warnings that hold `hidden` are not shown."""
-    from duplex_vocab.align.checkpoint import whisper_for
-    from duplex_vocab.align.running import check_machine
-    from duplex_vocab.align.stage import align_sources
-    from duplex_vocab.core.executor import Runner
-    from duplex_vocab.core.publish import check_outputs
-    from duplex_vocab.core.store import Store
-    from duplex_vocab.text.languages import resolve_language
-
     check_machine(settings := align_settings(arguments))
     if arguments.out.is_dir():
         raise InputError("--out is a folder", "Name a file.", arguments.out)
@@ -145,16 +137,10 @@ def align_speech(arguments: argparse.Namespace, hidden: str | None = None) -> "l
 
 def align_arguments(parser: argparse.ArgumentParser) -> None:
     add_aligning_arguments(parser, "--transcribe", "--limits FILE")
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="FILE", help="The timings: FILE.jsonl or FILE.parquet."
-    )
+    add_out(parser, "FILE", "The timings: FILE.jsonl or FILE.parquet.")
 
 
 def run_align(arguments: argparse.Namespace) -> None:
-    """Find when each word is said, with a transcript or without."""
-    from duplex_vocab.core.publish import output_file
-    from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
-
     if arguments.out.suffix.lower() in _OTHER_SUFFIXES.split():
         mend = "Name a .jsonl, .jsonl.gz or .parquet file. `duplex-vocab convert` makes other formats of it."
         raise InputError(f"align does not write {arguments.out.suffix} files", mend, arguments.out)
@@ -175,15 +161,10 @@ def calibrate_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--percentile", type=float, default=95, help="The percentage of correct chunks to keep. Default: 95."
     )
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="FILE.json", help="The file of limits to write or add to."
-    )
+    add_out(parser, "FILE.json", "The file of limits to write or add to.")
 
 
 def run_calibrate(arguments: argparse.Namespace) -> None:
-    """Find the loss limit of a model, method and language, from speech with correct transcripts."""
-    from duplex_vocab.align.loss_limits import fit_limit, read_limits, save_limit
-
     if not 50 <= arguments.percentile < 100:
         raise InputError(f"--percentile is {arguments.percentile:g}", "Give a number from 50 to under 100.")
     if arguments.out.is_file():
@@ -200,9 +181,3 @@ def run_calibrate(arguments: argparse.Namespace) -> None:
         f"Loss limit {limit.loss_limit} (median {limit.median}, {limit.pieces:,} chunks) for {limit.model}, "
         f"{limit.method}, {limit.language}, written to {arguments.out}"
     )
-
-
-COMMANDS = {
-    "align": (align_arguments, run_align),
-    "calibrate": (calibrate_arguments, run_calibrate),
-}
