@@ -4,17 +4,35 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from duplex_vocab.adapt import adapt, check_training_set
+from duplex_vocab.adaptation import Adaptation
 from duplex_vocab.cli.aligning import add_running_arguments, align_settings, workers
 from duplex_vocab.cli.building import add_extend_options, extend_config
 from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
     add_options,
+    add_out,
     add_reading_arguments,
+    add_timings,
     from_options,
     reading_options,
 )
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.files import as_paths, find_files
+from duplex_vocab.core.publish import output_folder
+from duplex_vocab.core.tally import Tally, drop_phrases, log
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import read_timings
+from duplex_vocab.measure.language_data import LanguageFiles
+from duplex_vocab.report.pages import first_screen
+from duplex_vocab.report.recordings import check_screen
+from duplex_vocab.text.languages import resolve_language
+from duplex_vocab.trainset.alignments import AlignmentWriter, trainer_encoder
+from duplex_vocab.trainset.speakers import MainSpeaker
+from duplex_vocab.trainset.trainer_files import LAYOUTS, export_timings, within_loss_limits
+from duplex_vocab.trainset.trainers import Chunks
+from duplex_vocab.trainset.training_set import TrainingSettings
 
 # The options whose values may name files, people or words, and what a report shows in their place.
 _PLACEHOLDERS = (
@@ -23,8 +41,6 @@ _PLACEHOLDERS = (
 
 
 def adapt_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.trainset.training_set import TrainingSettings
-
     parser.add_argument(
         "recordings",
         type=Path,
@@ -34,9 +50,7 @@ def adapt_arguments(parser: argparse.ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group(required=True)
     start.add_argument("--checkpoint", metavar="C", help="Moshi or PersonaPlex: a hub name, folder or file.")
     start.add_argument("--tokenizer", metavar="T", help="Extend this tokenizer, and do all but the graft.")
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="Gets all that the trainer needs."
-    )
+    add_out(parser, "DIR", "Gets all that the trainer needs.")
     add_options(parser, TrainingSettings, "--main-channel N|both", "--one-speaker", "--within-limit")
     for flag, meaning in (("--leave-out", "not to train on"), ("--eval", "to hold out in eval.jsonl")):
         parser.add_argument(flag, type=Path, metavar="FILE", help=f"The recordings {meaning}, one a line.")
@@ -73,16 +87,6 @@ def _shareable_options(arguments: argparse.Namespace) -> Iterator[str]:
 
 
 def run_adapt(arguments: argparse.Namespace) -> None:
-    """Turn a folder of recordings into a tokenizer, a checkpoint and a training set that loses no token."""
-    from duplex_vocab.adapt import adapt
-    from duplex_vocab.adaptation import Adaptation
-    from duplex_vocab.core.files import as_paths
-    from duplex_vocab.corpora.options import ReadOptions
-    from duplex_vocab.measure.language_data import LanguageFiles
-    from duplex_vocab.report.pages import first_screen
-    from duplex_vocab.text.languages import resolve_language
-    from duplex_vocab.trainset.training_set import TrainingSettings
-
     language, out = resolve_language(arguments.language), arguments.out
     if (arguments.format or arguments.column) and not (arguments.timings or arguments.text):
         raise InputError("--format and --column are for --timings and --text", "Leave them out.")
@@ -112,31 +116,21 @@ def run_adapt(arguments: argparse.Namespace) -> None:
         command_options=list(_shareable_options(arguments)),
     )
     summary = adapt(run)
-    assert summary.training
     # The trainer is run from its own folder.
-    print(*summary.training.proof.lines(), "", first_screen(summary, str(out.resolve())), sep="\n")
+    print(first_screen(summary, str(out.resolve())))
     print(f"Report:     {out / 'report' / 'index.html'}\nRecordings: {out / 'report' / 'recordings.html'}")
 
 
 def check_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.trainset.training_set import TrainingSettings
-
     parser.add_argument("list", type=Path, metavar="LIST.jsonl", help="A list of kyutai-labs/moshi-finetune.")
     parser.add_argument("--language", required=True, metavar="L", help="A BCP 47 code, such as ko.")
     parser.add_argument("--tokenizer", required=True, metavar="T", help=f"The trainer's. {TOKENIZER}")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="Gets report/recordings.html.")
+    add_out(parser, "DIR", "Gets report/recordings.html.")
     add_options(parser, TrainingSettings, "--one-speaker", "--chunk-seconds S")
     add_running_arguments(parser)
 
 
 def run_check(arguments: argparse.Namespace) -> None:
-    """Check the words of a moshi-finetune data set against its sound, and count the tokens that it loses."""
-    from duplex_vocab.adapt import check_training_set
-    from duplex_vocab.corpora.options import ReadOptions
-    from duplex_vocab.report.recordings import check_screen
-    from duplex_vocab.text.languages import resolve_language
-    from duplex_vocab.trainset.training_set import TrainingSettings
-
     options = ReadOptions(language=resolve_language(arguments.language).code, transcribe=True)
     settings, align = from_options(TrainingSettings, arguments), align_settings(arguments)
     facts = check_training_set(
@@ -149,18 +143,14 @@ _ONLY_FOR = {"tokenizer": ["moshi"], "chunk_seconds": ["moshi"], "main_channel":
 
 
 def convert_arguments(parser: argparse.ArgumentParser) -> None:
-    from duplex_vocab.trainset.training_set import TrainingSettings
-
-    parser.add_argument("timings", nargs="+", metavar="TIMINGS", help="Files or folders of timings.")
+    add_timings(parser)
     parser.add_argument(
         "--to",
         required=True,
         choices=("moshi", "j-moshi", "textgrid", "ctm"),
         help="moshi is for kyutai-labs/moshi-finetune, and j-moshi for nu-dialogue/moshi-finetune.",
     )
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="Gets a file for each audio file."
-    )
+    add_out(parser, "DIR", "Gets a file for each audio file.")
     parser.add_argument(
         "--tokenizer",
         metavar="T",
@@ -178,16 +168,6 @@ def convert_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_convert(arguments: argparse.Namespace) -> None:
-    """Write timings as training files for Moshi, as TextGrids or as CTM."""
-    from duplex_vocab.core.files import find_files
-    from duplex_vocab.core.publish import output_folder
-    from duplex_vocab.core.tally import Tally, drop_phrases, log
-    from duplex_vocab.corpora.read import read_timings
-    from duplex_vocab.trainset.alignments import AlignmentWriter, trainer_encoder
-    from duplex_vocab.trainset.speakers import MainSpeaker
-    from duplex_vocab.trainset.trainer_files import LAYOUTS, export_timings, within_loss_limits
-    from duplex_vocab.trainset.trainers import Chunks
-
     for option, layouts in _ONLY_FOR.items():
         if getattr(arguments, option) is not None and arguments.to not in layouts:
             raise InputError(f"--{option.replace('_', '-')} does nothing for {arguments.to}", "Leave it out.")
@@ -215,10 +195,3 @@ def run_convert(arguments: argparse.Namespace) -> None:
         print(
             "The trainer drops the tokens of a word that the next one overwrites. --tokenizer prevents that."
         )
-
-
-COMMANDS = {
-    "adapt": (adapt_arguments, run_adapt),
-    "check": (check_arguments, run_check),
-    "convert": (convert_arguments, run_convert),
-}

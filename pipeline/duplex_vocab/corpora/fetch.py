@@ -32,7 +32,8 @@ from duplex_vocab.core.store import (
 from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora import download
 from duplex_vocab.corpora.download import Missing, Unavailable
-from duplex_vocab.corpora.manifest import FileEntry, Origin, ReadOptions, Source, is_inside, load_manifest
+from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, is_inside, load_manifest
+from duplex_vocab.corpora.options import ReadOptions
 
 # "missing" is a local file that is not there.
 State = Literal["local", "mirror", "cached", "download", "missing"]
