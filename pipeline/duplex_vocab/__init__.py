@@ -10,10 +10,9 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.process import redirect_caches
 
 if TYPE_CHECKING:
-    from duplex_vocab.build import build_vocabulary
+    from duplex_vocab.build import build_vocabulary, extend_vocabulary
     from duplex_vocab.core.records import Stream
     from duplex_vocab.corpora import read_timings
-    from duplex_vocab.extend import extend_vocabulary
     from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.placement import text_stream
     from duplex_vocab.report.grid import frame_grid
@@ -25,7 +24,7 @@ redirect_caches()
 # Loaded on first use, so that the command starts quickly.
 _HOMES = {
     "build_vocabulary": "build",
-    "extend_vocabulary": "extend",
+    "extend_vocabulary": "build",
     "measure_timings": "report.measured",
     "compare_tokenizers": "report.measured",
     "read_report": "report.pages",

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from duplex_vocab.align.running import check_machine
+from duplex_vocab.build import Extension, check_size
 from duplex_vocab.config import Config
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
@@ -27,7 +28,6 @@ from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import list_recordings
 from duplex_vocab.corpora.timings.native import write_jsonl
-from duplex_vocab.extend import Extension, check_size
 from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.measure.table_file import is_table_file
 from duplex_vocab.moshi.graft import GraftPlan, graft_job, plan_graft

@@ -115,7 +115,7 @@ def test_an_interrupted_extension_changes_nothing(project, tmp_path, capsys, mon
 
     assert run(capsys, *extend(project, tmp_path))[0] == 0
     before = files_of(tmp_path)
-    monkeypatch.setattr("duplex_vocab.extend.write_report", interrupt)
+    monkeypatch.setattr("duplex_vocab.build.write_report", interrupt)
     assert run(capsys, *extend(project, tmp_path, "--budget", 5))[0] == 130
     assert files_of(tmp_path) == before
 

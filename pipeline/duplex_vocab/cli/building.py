@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.build import Build, configure, default_out, plan_lines
+from duplex_vocab.build import Build, configure, default_out, extend, plan_lines
 from duplex_vocab.cli.options import (
     TOKENIZER,
     add_data_arguments,
@@ -20,7 +20,6 @@ from duplex_vocab.core.executor import Runner
 from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import log
-from duplex_vocab.extend import extend
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.report.pages import WIDTH, first_screen, write_pages
 from duplex_vocab.report.summary import STAND_IN_WARNING, Summary, load_report
