@@ -13,9 +13,6 @@ from duplex_vocab.corpora.formats import check_format
 from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.text.languages import find_language, resolve_language
 
-# Part of every hash of a source: raise it when a reader or the cleaning gives other records.
-READERS_VERSION = 4
-
 Role = Literal["timings", "speech", "text", "table", "tokenizer"]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
@@ -140,7 +137,6 @@ class Source:
     def describe(self) -> dict[str, Any]:
         """What shapes the records, apart from the content of the fetched files."""
         return {
-            "readers": READERS_VERSION,
             "name": self.name,
             "language": self.language,
             "role": self.role,

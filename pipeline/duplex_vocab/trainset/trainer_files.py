@@ -135,11 +135,9 @@ def _speakers(streams: list[Stream], layout: str, main: MainSpeaker, tally: Tall
 
 
 def _j_moshi(name: str, speakers: Speakers) -> str:
-    # A recording in which only B speaks must not turn into A's.
-    labels = ["B"] if list(speakers) == ["B"] else ["A", "B"]
     words = [
         {"speaker": label, "word": text, "start": start / 1000, "end": end / 1000}
-        for text, start, end, label in in_order(speakers, labels)
+        for text, start, end, label in in_order(speakers, ["A", "B"])
     ]
     return json.dumps(words, ensure_ascii=False) + "\n"
 
