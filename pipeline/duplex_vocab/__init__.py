@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from duplex_vocab.corpora import read_timings
     from duplex_vocab.measure.encoders import load_encoder
     from duplex_vocab.measure.placement import text_stream
-    from duplex_vocab.report.grid import frame_grid
-    from duplex_vocab.report.measured import compare_tokenizers, measure_timings
+    from duplex_vocab.report.comparison import compare_tokenizers, frame_grid, measure_timings
     from duplex_vocab.report.pages import read_report
 
 redirect_caches()
@@ -25,10 +24,10 @@ redirect_caches()
 _HOMES = {
     "build_vocabulary": "build",
     "extend_vocabulary": "build",
-    "measure_timings": "report.measured",
-    "compare_tokenizers": "report.measured",
+    "measure_timings": "report.comparison",
+    "compare_tokenizers": "report.comparison",
     "read_report": "report.pages",
-    "frame_grid": "report.grid",
+    "frame_grid": "report.comparison",
     "text_stream": "measure.placement",
     "load_encoder": "measure.encoders",
     "read_timings": "corpora",

@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from duplex_vocab import measure_timings
 from duplex_vocab.core.records import Stream
-from duplex_vocab.report.measured import compare_tokenizers
+from duplex_vocab.report.comparison import compare_tokenizers
 from support.toy import run, write_timings
 
 

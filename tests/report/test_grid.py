@@ -9,7 +9,7 @@ from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.encoders import load_encoder
-from duplex_vocab.report.grid import frame_grid
+from duplex_vocab.report.comparison import frame_grid
 from support.helium import write_helium
 
 WORDS = [("네", 1.0, 1.2), ("안녕하세요", 1.24, 1.9), ("Hello", 2.0, 2.3)]

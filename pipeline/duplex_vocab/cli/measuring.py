@@ -37,8 +37,7 @@ from duplex_vocab.measure.onset_errors import score_timings
 from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, Moves, Placing, text_stream
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.table_file import SUFFIXES, is_table_file, write_table_file
-from duplex_vocab.report.grid import Grid, frame_grid
-from duplex_vocab.report.measured import Comparison, compare, measure_lines
+from duplex_vocab.report.comparison import Comparison, Grid, compare, frame_grid, measure_lines
 from duplex_vocab.text.words import is_word
 
 # Each kind of file, and the entry by which it would differ from run to run.

@@ -11,9 +11,8 @@ from matplotlib.ticker import FuncFormatter
 from wcwidth import wcswidth
 
 from duplex_vocab.core.tally import log
+from duplex_vocab.report.comparison import Grid, Result
 from duplex_vocab.report.formatting import rate
-from duplex_vocab.report.grid import Grid
-from duplex_vocab.report.measured import Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
