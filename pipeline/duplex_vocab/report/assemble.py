@@ -4,33 +4,27 @@ A summary is meant for sharing, so no name of a user's file or recording gets pa
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from duplex_vocab.core import stored
 from duplex_vocab.core.executor import Job, Runner
 from duplex_vocab.core.files import find_files
-from duplex_vocab.core.process import shipped_path
-from duplex_vocab.core.store import content_hash, file_sha256, read_json, write_json
+from duplex_vocab.core.store import content_hash, file_sha256, read_json
 from duplex_vocab.core.tally import Tally, private, shareable
 from duplex_vocab.corpora.manifest import Source
-from duplex_vocab.corpora.read import read_text
-from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.language_data import LanguageFiles
-from duplex_vocab.measure.prepared import Prepared
-from duplex_vocab.measure.rule import Rule
-from duplex_vocab.measure.table_file import is_table_file, read_table_file
-from duplex_vocab.measure.word_table import WordTable
+from duplex_vocab.measure.table_file import is_table_file
 from duplex_vocab.report.language_run import (
-    LanguageRun,
-    language_details,
-    language_figures,
+    BuildRecord,
+    check_text_name,
+    forget_stages,
+    measure_language,
     tier_counts,
     without_places,
 )
@@ -48,48 +42,10 @@ from duplex_vocab.report.summary import (
 )
 from duplex_vocab.text.languages import letter_pattern, resolve_language
 from duplex_vocab.trainset.verdicts import TrainingFacts
-from duplex_vocab.vocab.growth import Growth, load_growth, pieces_of
-from duplex_vocab.vocab.lattice import LatticeEncoder
-from duplex_vocab.vocab.method import GrowthSettings
-from duplex_vocab.vocab.scores import live_scores, live_trie
-from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens
+from duplex_vocab.vocab.vocabulary import load_tokens
 
 _NONCOMMERCIAL = re.compile(r"\bNC\b|non.?commercial", re.IGNORECASE)
-_GROWN = ("word", "subword")
 _NOTABLE_CHANGE, _NOTABLE_UNKNOWN = 0.1, 0.001
-
-
-@dataclass(frozen=True)
-class BuildRecord:
-    """What a build or an extension was asked for, and has made so far."""
-
-    kind: Literal["build", "extend"]
-    name: str
-    # The config, as it may be shared.
-    settings: dict[str, Any]
-    rule: Rule
-    growth: GrowthSettings
-    sources: list[SourceTerms]
-    warnings: list[str]
-    # Each language's folder of words, and the languages that had too few.
-    prepared: Mapping[str, Path]
-    skipped: list[str]
-    # Each stage's folder, in order. They may end before the export.
-    stages: Mapping[str, Path]
-    # The speech model's tokenizer. A stand-in has none.
-    own_tokenizer: Path | None
-    aligner: AlignerUsed | None = None
-    references: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
-    # Of an extension: the words as its base spells them, and text whose tokens should not change.
-    normalized: Mapping[str, Path] = field(default_factory=dict)
-    check_text: Sequence[Path] = ()
-
-    @property
-    def latest_tokens(self) -> Path:
-        return [folder for stage, folder in self.stages.items() if stage != "export"][-1]
-
-    def facts(self, stage: str) -> dict[str, Any]:
-        return load_facts(self.stages[stage]) if stage in self.stages else {}
 
 
 def summarize(record: BuildRecord, runner: Runner) -> Summary:
@@ -193,7 +149,7 @@ def _table_terms(record: BuildRecord, languages: Mapping[str, LanguageFigures]) 
 def _summary(record: BuildRecord, measured: Mapping[str, Path]) -> Summary:
     settings, tally = record.settings, Tally(warnings=list(record.warnings))
     languages = {code: LanguageFigures(**read_json(each / "figures.json")) for code, each in measured.items()}
-    tokens, base, pruned = _tokens(record.latest_tokens), record.facts("base"), record.facts("prune")
+    tokens, base, pruned = load_tokens(record.latest_tokens), record.facts("base"), record.facts("prune")
     layout = read_json(record.stages["export"] / "tokenizer_config.json") if "export" in record.stages else {}
     content: dict[str, Any] = {
         **stored.SUMMARY.stamp,
@@ -217,7 +173,7 @@ def _summary(record: BuildRecord, measured: Mapping[str, Path]) -> Summary:
         "spelling_characters": sum(token.origin == "character" and not token.languages for token in tokens),
         "token_penalty": record.facts("score").get("token_penalty"),
         "pruning": {key: pruned[key] for key in ("removed", "kept_unused")} if pruned else None,
-        **tier_counts(record.facts("characters").get("standard", 0), _grown(tokens), record.stages),
+        **tier_counts(record.facts("characters").get("standard", 0), tokens, record.stages),
         "skipped_languages": record.skipped,
         "languages": languages,
     }
@@ -231,7 +187,6 @@ def _summary(record: BuildRecord, measured: Mapping[str, Path]) -> Summary:
         for code, folder in measured.items():
             content["changed"] |= read_json(folder / "changed.json")
             _warn_of_changes(record, code, content["changed"], tally)
-    _tokens.cache_clear()
     summary = Summary.model_validate(content | {"warnings": shareable(tally.warnings)})
     if summary.size_curve and summary.size < (summary.size_asked or 0):
         # The rest of the curve counts on tokens that proved too rare to keep, so no size would give it.
@@ -251,117 +206,15 @@ def _measure(record: BuildRecord, runner: Runner) -> dict[str, Path]:
     for code, prepared in record.prepared.items():
         references = {name: content_hash(each) for name, each in record.references.get(code, {}).items()}
         causes = [shared, content_hash(prepared), references]
-        jobs.append(Job(f"measure-{code}", causes, partial(_measure_language, record, code)))
+        jobs.append(Job(f"measure-{code}", causes, partial(measure_language, record, code)))
     try:
         return dict(zip(record.prepared, runner.run("report", jobs), strict=True))
     finally:
-        _stage_encoder.cache_clear()
-        _own_encoder.cache_clear()
-
-
-def _measure_language(record: BuildRecord, code: str, folder: Path) -> None:
-    growth = load_growth(record.stages["grow"], code) if "grow" in record.stages else None
-    used = [token for token in _tokens(record.latest_tokens) if code in token.languages]
-    references = record.references.get(code, {})
-    run = LanguageRun(
-        Prepared.load(record.prepared[code]),
-        _encoders(record, growth),
-        growth,
-        characters=record.facts("characters").get("by_language", {}).get(code, 0),
-        grown=_grown(used),
-        repair=record.facts("prune").get("repairs", {}).get(code, {}),
-        references={name: WordTable.load(path / "table.npz") for name, path in references.items()},
-        normalized=Prepared.load(record.normalized[code]) if code in record.normalized else None,
-        own=_own_encoder(record.own_tokenizer, record.stages["base"]),
-    )
-    figures = language_figures(run, record.rule, record.growth)
-    rows = [token for token in used if token.origin in (*_GROWN, "donor")]
-    figures.own_rows = sum(len(token.languages) == 1 for token in rows)
-    figures.shared_rows = len(rows) - figures.own_rows
-    figures.weight = record.facts("grow").get("weights", {}).get(code)
-    write_json(folder / "figures.json", figures.as_json())
-    details = language_details(run, record.rule.encoding, record.growth.tokens.excludes)
-    write_json(folder / "details.json", details.as_json())
-    if record.kind == "extend":
-        write_json(folder / "changed.json", _changed_words(run, record.check_text))
-
-
-@cache
-def _tokens(folder: Path) -> list[Token]:
-    return load_tokens(folder)
-
-
-def _grown(tokens: Iterable[Token]) -> list[Token]:
-    return [token for token in tokens if token.origin in _GROWN]
-
-
-@cache
-def _stage_encoder(stage: str, folder: Path) -> Encoder:
-    if stage == "export":
-        return load_encoder(folder / "tokenizer.json")
-    tokens = load_tokens(folder)
-    return LatticeEncoder(live_trie(tokens), live_scores(tokens) if stage in ("score", "prune") else None)
-
-
-@cache
-def _own_encoder(model: Path | None, base: Path) -> Encoder:
-    """The speech model's tokenizer. A stand-in has no file and no scores."""
-    if model:
-        return load_encoder(model)
-    return LatticeEncoder(live_trie(token for token in load_tokens(base) if token.origin == "base"))
-
-
-def _encoders(record: BuildRecord, growth: Growth | None) -> dict[str, Encoder]:
-    """The vocabulary after each stage, and after each of the recipe's tiers."""
-    encoders: dict[str, Encoder] = {}
-    for stage, folder in record.stages.items():
-        if stage == "grow" and growth:
-            characters = encoders["characters"]
-            assert isinstance(characters, LatticeEncoder)
-            for tier, size in growth.tiers:
-                trie = characters.trie.copy()
-                trie.add(pieces_of(growth.additions[:size]))
-                encoders[tier] = LatticeEncoder(trie)
-        if stage == "base" and record.kind == "extend":
-            encoders[stage] = _own_encoder(record.own_tokenizer, folder)
-        else:
-            encoders[stage] = _stage_encoder(stage, folder)
-    return encoders
-
-
-@cache
-def _shipped_counts(path: Path) -> Counter[str]:
-    return read_table_file(path, Rule(), Tally()).table.word_counts()
-
-
-def _changed_words(run: LanguageRun, check_text: Sequence[Path]) -> dict[str, Any]:
-    """How many words take other tokens: of the language, of the user's text, and of the shipped tables."""
-    prepared, after = run.prepared, [*run.stages.values()][-1]
-    counts = {prepared.language.code: prepared.table.word_counts() + prepared.text.word_counts()}
-    for number, path in enumerate(check_text, 1):
-        own = counts[_check_text_name(number)] = Counter()
-        for line in read_text([path]):
-            for word in line.text.split():
-                own[word] += line.count
-    for path in sorted(shipped_path("data_manifests", "tables").glob("*.words.tsv.xz")):
-        code = path.name.partition(".")[0]
-        if code != prepared.language.code:
-            counts.setdefault(code, Counter()).update(_shipped_counts(path))
-    changes = {}
-    for name, own in counts.items():
-        if words := list(own):
-            pairs = zip(words, run.before.ids(words), after.ids(words), strict=True)
-            changed = sum(own[word] for word, old, new in pairs if old != new)
-            changes[name] = {"words": own.total(), "changed": changed, "changed_share": changed / own.total()}
-    return changes
-
-
-def _check_text_name(number: int) -> str:
-    return f"check text {number}"
+        forget_stages()
 
 
 def _warn_of_changes(record: BuildRecord, code: str, changed: Mapping[str, Any], tally: Tally) -> None:
-    files = {_check_text_name(number): path for number, path in enumerate(record.check_text, 1)}
+    files = {check_text_name(number): path for number, path in enumerate(record.check_text, 1)}
     others = [name for name in changed if name != code]
     for name in others:
         if (share := changed[name]["changed_share"]) > _NOTABLE_CHANGE:
@@ -375,7 +228,9 @@ def _warn_of_changes(record: BuildRecord, code: str, changed: Mapping[str, Any],
     if files or any(resolve_language(each).unicode_scripts[0] in language.unicode_scripts for each in others):
         return
     letter = letter_pattern(language.unicode_scripts)
-    if any(len(token.piece) > 2 and letter.search(token.piece) for token in _tokens(record.stages["base"])):
+    if any(
+        len(token.piece) > 2 and letter.search(token.piece) for token in load_tokens(record.stages["base"])
+    ):
         tally.warn(
             f"No text in the script of {language.name} was checked for changes. "
             "If the base serves another language in it, give that language's text as --check-text."

@@ -1,37 +1,47 @@
 """One language's figures and illustrations, from the vocabulary of each stage. See docs/formats.md."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice, pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from duplex_vocab.core.tally import shareable
+from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.store import write_json
+from duplex_vocab.core.tally import Tally, shareable
+from duplex_vocab.corpora.read import read_text
 from duplex_vocab.measure.cuts import CutCounter, Cuts, Objective
-from duplex_vocab.measure.encoders import Encoder
+from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.figures import ONE_GROUP, count_totals, measure_table
 from duplex_vocab.measure.placement import Moves, TokenizedWord, place, tokenize_runs
 from duplex_vocab.measure.prepared import Prepared
 from duplex_vocab.measure.rule import Encoding, Rule
+from duplex_vocab.measure.table_file import read_table_file
 from duplex_vocab.measure.word_table import ENDLESS, Array, Numbering, Split, Status, WordTable
 from duplex_vocab.report.summary import (
     HISTOGRAM_BINS,
+    AlignerUsed,
     Batch,
     Example,
     LanguageDetails,
     LanguageFigures,
+    SourceTerms,
     Tiers,
 )
 from duplex_vocab.text.private import mask
-from duplex_vocab.vocab.growth import Growth, reaches
+from duplex_vocab.vocab.growth import Growth, load_growth, pieces_of, reaches
 from duplex_vocab.vocab.lattice import LatticeEncoder
 from duplex_vocab.vocab.method import GrowthSettings
+from duplex_vocab.vocab.scores import live_scores, live_trie
 from duplex_vocab.vocab.screening import tokens_to_review
-from duplex_vocab.vocab.vocabulary import Token
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens
 
+_GROWN = ("word", "subword")
 _RARE = 10
 _MOST_CUT, _EXAMPLES, _SHOWN_TOKENS = 15, 3, 100
 # Why a language is over its target on `select`, and what would help.
@@ -59,30 +69,107 @@ _MUCH_BARRED = (
 
 
 @dataclass(frozen=True)
+class BuildRecord:
+    """What a build or an extension was asked for, and has made so far."""
+
+    kind: Literal["build", "extend"]
+    name: str
+    # The config, as it may be shared.
+    settings: dict[str, Any]
+    rule: Rule
+    growth: GrowthSettings
+    sources: list[SourceTerms]
+    warnings: list[str]
+    # Each language's folder of words, and the languages that had too few.
+    prepared: Mapping[str, Path]
+    skipped: list[str]
+    # Each stage's folder, in order. They may end before the export.
+    stages: Mapping[str, Path]
+    # The speech model's tokenizer. A stand-in has none.
+    own_tokenizer: Path | None
+    aligner: AlignerUsed | None = None
+    references: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    # Of an extension: the words as its base spells them, and text whose tokens should not change.
+    normalized: Mapping[str, Path] = field(default_factory=dict)
+    check_text: Sequence[Path] = ()
+
+    @property
+    def latest_tokens(self) -> Path:
+        return [folder for stage, folder in self.stages.items() if stage != "export"][-1]
+
+    def facts(self, stage: str) -> dict[str, Any]:
+        return load_facts(self.stages[stage]) if stage in self.stages else {}
+
+
 class LanguageRun:
     """What a build or an extension did for one language."""
 
-    prepared: Prepared
-    # The vocabulary after each stage so far, in order.
-    stages: Mapping[str, Encoder]
-    growth: Growth | None
-    # The standard characters that it lacked, and its words and subwords.
-    characters: int
-    grown: list[Token]
-    repair: Mapping[str, int] = field(default_factory=dict)
-    references: Mapping[str, WordTable] = field(default_factory=dict)
-    # Where the tokenizer rewrites text, stages before the export are measured on these words.
-    normalized: Prepared | None = None
-    # The speech model's own tokenizer, where the `base` stage has more.
-    own: Encoder | None = None
-
-    @property
-    def before(self) -> Encoder:
-        return self.own or self.stages["base"]
+    def __init__(self, record: BuildRecord, code: str) -> None:
+        self.record, self.prepared = record, Prepared.load(record.prepared[code])
+        self.growth = load_growth(record.stages["grow"], code) if "grow" in record.stages else None
+        self.tokens = [token for token in _tokens(record.latest_tokens) if code in token.languages]
+        # The vocabulary after each stage so far, in order. A build's `base` has more than the model's own.
+        self.stages = _encoders(record, self.growth)
+        self.before = _own_encoder(record.own_tokenizer, record.stages["base"])
+        self.after = [*self.stages.values()][-1]
 
 
-def tier_counts(characters: int, grown: list[Token], stages: Iterable[str]) -> dict[str, Any]:
+def measure_language(record: BuildRecord, code: str, folder: Path) -> None:
+    run = LanguageRun(record, code)
+    write_json(folder / "figures.json", _figures(run).as_json())
+    write_json(folder / "details.json", _details(run).as_json())
+    if record.kind == "extend":
+        write_json(folder / "changed.json", _changed_words(run))
+
+
+@cache
+def _tokens(folder: Path) -> list[Token]:
+    return load_tokens(folder)
+
+
+@cache
+def _stage_encoder(stage: str, folder: Path) -> Encoder:
+    if stage == "export":
+        return load_encoder(folder / "tokenizer.json")
+    tokens = load_tokens(folder)
+    return LatticeEncoder(live_trie(tokens), live_scores(tokens) if stage in ("score", "prune") else None)
+
+
+@cache
+def _own_encoder(model: Path | None, base: Path) -> Encoder:
+    """The speech model's tokenizer. A stand-in has no file and no scores."""
+    if model:
+        return load_encoder(model)
+    return LatticeEncoder(live_trie(token for token in load_tokens(base) if token.origin == "base"))
+
+
+def forget_stages() -> None:
+    """Free the vocabularies that the languages have shared."""
+    for loader in (_tokens, _stage_encoder, _own_encoder):
+        loader.cache_clear()
+
+
+def _encoders(record: BuildRecord, growth: Growth | None) -> dict[str, Encoder]:
+    """The vocabulary after each stage, and after each of the recipe's tiers."""
+    encoders: dict[str, Encoder] = {}
+    for stage, folder in record.stages.items():
+        if stage == "grow" and growth:
+            characters = encoders["characters"]
+            assert isinstance(characters, LatticeEncoder)
+            for tier, size in growth.tiers:
+                trie = characters.trie.copy()
+                trie.add(pieces_of(growth.additions[:size]))
+                encoders[tier] = LatticeEncoder(trie)
+        if stage == "base" and record.kind == "extend":
+            encoders[stage] = _own_encoder(record.own_tokenizer, folder)
+        else:
+            encoders[stage] = _stage_encoder(stage, folder)
+    return encoders
+
+
+def tier_counts(characters: int, tokens: list[Token], stages: Iterable[str]) -> dict[str, Any]:
     """Tokens by tier, and the share of tiers 2 and 3 that training uses under ten times."""
+    grown = [token for token in tokens if token.origin in _GROWN]
     origins = Counter(token.origin for token in grown)
     uses_are_known = grown and {"score", "export"} & set(stages)
     rare = sum(token.uses < _RARE for token in grown)
@@ -136,10 +223,13 @@ def without_places(moves: Mapping[str, Moves]) -> dict[str, Moves]:
     return {mode: replace(each, places=[]) for mode, each in moves.items()}
 
 
-def language_figures(run: LanguageRun, rule: Rule, settings: GrowthSettings) -> LanguageFigures:
+def _figures(run: LanguageRun) -> LanguageFigures:
     """The figures of the last stage, and the rates after each."""
-    prepared, stages, growth, normalized = run.prepared, run.stages, run.growth, run.normalized
-    language, raw = prepared.language, settings.objective == "raw"
+    record, prepared, stages, growth = run.record, run.prepared, run.stages, run.growth
+    rule, settings, language = record.rule, record.growth, prepared.language
+    code, raw = language.code, settings.objective == "raw"
+    # Where the tokenizer rewrites text, stages before the export are measured on these words.
+    normalized = Prepared.load(record.normalized[code]) if code in record.normalized else None
     held_out, select = prepared.table.part(Split.EVAL), prepared.table.part(Split.SELECT)
     final = list(stages)[-1]
 
@@ -151,7 +241,7 @@ def language_figures(run: LanguageRun, rule: Rule, settings: GrowthSettings) -> 
         return found
 
     by_stage = rates(held_out, Split.EVAL, "cut")
-    figures = measure_table(held_out, stages[final], rule)
+    figures = measure_table(held_out, run.after, rule)
     raw_by_stage = rates(held_out, Split.EVAL, "raw")
     select_by_stage = rates(select, Split.SELECT, settings.objective)
     select_floor = CutCounter(select, settings.objective, rule.encoding).floor().rate
@@ -176,6 +266,7 @@ def language_figures(run: LanguageRun, rule: Rule, settings: GrowthSettings) -> 
         warnings.append(ONE_GROUP)
     kept = growth.attempts[0] if growth else None
     reason, advice = _MISSES[kept.stop] if kept and not on_target else (None, None)
+    rows = [token for token in run.tokens if token.origin in (*_GROWN, "donor")]
     figures |= {
         "name": language.name,
         "script": language.script,
@@ -202,14 +293,18 @@ def language_figures(run: LanguageRun, rule: Rule, settings: GrowthSettings) -> 
         "timed_words": prepared.table.total(Status.KEPT) if prepared.timing == "measured" else 0,
         "dropped": prepared.dropped | ({"training_words_kept_out_of_tokens": barred} if barred else {}),
         "warnings": shareable(warnings),
-        **tier_counts(run.characters, run.grown, stages),
-        "repair": run.repair,
+        **tier_counts(record.facts("characters").get("by_language", {}).get(code, 0), run.tokens, stages),
+        "own_rows": sum(len(token.languages) == 1 for token in rows),
+        "shared_rows": sum(len(token.languages) > 1 for token in rows),
+        "weight": record.facts("grow").get("weights", {}).get(code),
+        "repair": record.facts("prune").get("repairs", {}).get(code, {}),
         "references": {
-            name: measure_table(each, stages[final], rule) for name, each in run.references.items()
+            name: measure_table(WordTable.load(folder / "table.npz"), run.after, rule)
+            for name, folder in record.references.get(code, {}).items()
         },
         "tables": [each | {"name": f"word table ({language.code})"} for each in prepared.tables],
         "before": measure_table(held_out, run.before, rule),
-        "moves": _moves(prepared, stages[final], rule),
+        "moves": _moves(prepared, run.after, rule),
         "transcribed_words": prepared.transcribed_words,
         "batches": _batches(growth) if growth and growth.tiers else [],
     }
@@ -270,10 +365,9 @@ def _example(excerpt: list[Any], encoders: dict[str, Encoder], encoding: Encodin
     return Example.model_validate(example)
 
 
-def language_details(
-    run: LanguageRun, encoding: Encoding, excludes: Callable[[str], bool]
-) -> LanguageDetails:
+def _details(run: LanguageRun) -> LanguageDetails:
     """All that a report quotes of a corpus comes from here, and none of it is private or excluded."""
+    encoding, excludes = run.record.rule.encoding, run.record.growth.tokens.excludes
 
     def may_quote(text: str) -> bool:
         # A word that has lost its neighbours may be part of a phone number, however few its digits.
@@ -281,14 +375,14 @@ def language_details(
             return False
         return mask(text, run.prepared.language.code) == text and not any(map(excludes, text.split()))
 
-    prepared, encoders = run.prepared, {"before": run.before, "after": [*run.stages.values()][-1]}
+    prepared, encoders = run.prepared, {"before": run.before, "after": run.after}
     counter = CutCounter(prepared.table.part(Split.EVAL), "cut", encoding, encoders["after"].reserve)
     tokens = {
         when: counter.per_row(encoder.token_starts(counter).tokens) for when, encoder in encoders.items()
     }
     cut = {when: counter.cut_per_row(each) for when, each in tokens.items()}
     excerpts = (each for each in prepared.excerpts if may_quote(" ".join(word for word, _, _ in each)))
-    grown = [token for token in run.grown if may_quote(token.piece)]
+    grown = [token for token in run.tokens if token.origin in _GROWN and may_quote(token.piece)]
     examples = (_example(excerpt, encoders, encoding) for excerpt in excerpts)
     # The first ones with a cut, mended or not: choosing by the result would flatter it.
     examples_with_cuts = (example for example in examples if example.before.lost)
@@ -301,3 +395,34 @@ def language_details(
         added=[{"token": token.piece, "origin": token.origin, "count": token.uses} for token in commonest],
         review=tokens_to_review(grown, prepared.training_words()),
     )
+
+
+@cache
+def _shipped_counts(path: Path) -> Counter[str]:
+    return read_table_file(path, Rule(), Tally()).table.word_counts()
+
+
+def _changed_words(run: LanguageRun) -> dict[str, Any]:
+    """How many words take other tokens: of the language, of the user's text, and of the shipped tables."""
+    prepared = run.prepared
+    counts = {prepared.language.code: prepared.table.word_counts() + prepared.text.word_counts()}
+    for number, path in enumerate(run.record.check_text, 1):
+        own = counts[check_text_name(number)] = Counter()
+        for line in read_text([path]):
+            for word in line.text.split():
+                own[word] += line.count
+    for path in sorted(shipped_path("data_manifests", "tables").glob("*.words.tsv.xz")):
+        code = path.name.partition(".")[0]
+        if code != prepared.language.code:
+            counts.setdefault(code, Counter()).update(_shipped_counts(path))
+    changes = {}
+    for name, own in counts.items():
+        if words := list(own):
+            pairs = zip(words, run.before.ids(words), run.after.ids(words), strict=True)
+            changed = sum(own[word] for word, old, new in pairs if old != new)
+            changes[name] = {"words": own.total(), "changed": changed, "changed_share": changed / own.total()}
+    return changes
+
+
+def check_text_name(number: int) -> str:
+    return f"check text {number}"
