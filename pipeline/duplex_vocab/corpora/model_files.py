@@ -1,4 +1,4 @@
-"""Finding a tokenizer's file from what a user typed."""
+"""Finding a model's files from what a user typed: a file, a folder or a hub name."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import TOKENIZER_CONFIG
+from duplex_vocab.corpora.fetch import Missing, Unavailable, fetch_hub_file
 
 _FILE_NAMES = (
     "tokenizer.json",
@@ -14,7 +15,33 @@ _FILE_NAMES = (
     "spiece.model",
     "sentencepiece.bpe.model",
 )
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MEND = "Give a hub name, a folder, a tokenizer.json or a SentencePiece .model file."
+
+
+def _hub_name(name: str | Path, mend: str) -> str:
+    """For a name that is no file or folder here."""
+    path = Path(name).expanduser()
+    if path.suffix in (".safetensors", ".json", ".model") or not _HUB_NAME.fullmatch(str(name)):
+        raise InputError("No such file or folder", mend, path)
+    return str(name)
+
+
+def model_file(model: str | Path, name: str) -> Path | None:
+    """The file `name` of a folder, beside a file, or of a hub repository; None if it has none."""
+    path = Path(model).expanduser()
+    if path.exists():
+        found = (path if path.is_dir() else path.parent) / name
+        return found if found.is_file() else None
+    try:
+        return fetch_hub_file(_hub_name(model, "Give a path that exists, or a hub name."), name)
+    except Unavailable:
+        return None
+
+
+def not_a_tokenizer(path: Path, error: Exception) -> InputError:
+    mend = "Give a tokenizer.json or a SentencePiece .model file; if it is one, download it again."
+    return InputError(f"Not a tokenizer that can be loaded ({error})", mend, path)
 
 
 def locate_tokenizer(name: str | Path) -> Path:
@@ -28,9 +55,7 @@ def locate_tokenizer(name: str | Path) -> Path:
             if candidate.is_file():
                 return candidate
         raise InputError("This folder holds no tokenizer", _MEND, path)
-    if path.suffix in (".json", ".model") or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(name)):
-        raise InputError("No such file or folder", _MEND, path)
-    return _fetch(str(name))
+    return _fetch(_hub_name(name, _MEND))
 
 
 def stated_beside(path: Path, key: str) -> Any:
@@ -46,8 +71,6 @@ def reserved_by(*names: str | Path) -> tuple[str, ...]:
 
 
 def _fetch(repo: str) -> Path:
-    from duplex_vocab.corpora.fetch import Missing, Unavailable, fetch_hub_file
-
     failures = []
     for file in _FILE_NAMES:
         try:

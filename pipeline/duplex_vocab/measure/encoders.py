@@ -13,8 +13,7 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from duplex_vocab.core.errors import InputError
-from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by, stated_beside
+from duplex_vocab.corpora.model_files import locate_tokenizer, not_a_tokenizer, reserved_by, stated_beside
 from duplex_vocab.measure.cuts import CutCounter, unit_offsets
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import WORD_START
@@ -219,10 +218,6 @@ def load_encoder(name: str | Path) -> Encoder:
             encoder = SentencePieceEncoder(str(name), content)
         encoder.encode(["a"])
     except Exception as error:  # tokenizers raises the bare class
-        raise InputError(
-            f"Not a tokenizer that can be loaded ({error})",
-            "Give a tokenizer.json or a SentencePiece .model file; if it is one, download it again.",
-            path,
-        ) from None
+        raise not_a_tokenizer(path, error) from None
     encoder.stand_in, encoder.reserve = bool(stated_beside(path, "stand_in")), reserved_by(path)
     return encoder

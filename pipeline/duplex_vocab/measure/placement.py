@@ -10,6 +10,7 @@ crosses a multiple of `chunk` frames. Where the tokens outnumber the frames, the
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -20,7 +21,7 @@ import numpy.typing as npt
 from numba import njit
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.records import Stream
+from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.core.tally import private
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.rule import Encoding, Framing
@@ -210,12 +211,12 @@ class TextStream(NamedTuple):
         return {index: delay for index, delay in first.items() if delay}
 
 
-def _refuse_stray_times(stream: Stream, trim: bool) -> None:
-    times = sorted((time, text) for text, *span in stream.words if is_word(text) for time in span)
-    for (earlier, _), (time, text) in pairwise(times if trim else [(0.0, ""), *times]):
+def refuse_stray_times(name: str, words: Iterable[Word], from_zero: bool = True) -> None:
+    times = sorted((time, text) for text, *span in words for time in span)
+    for (earlier, _), (time, text) in pairwise([(0.0, ""), *times] if from_zero else times):
         if time - earlier > _LONGEST_GAP_HOURS * 3600:
             raise InputError(
-                f"In {stream.recording!r}, the word {text!r} has the time {time:,.2f} s, "
+                f"In {name!r}, the word {text!r} has the time {time:,.2f} s, "
                 f"over {_LONGEST_GAP_HOURS} hours after the time before it ({earlier:,.2f} s)",
                 "Correct that time, or the unit of all.",
             )
@@ -258,7 +259,7 @@ def text_stream(
     encoder = tokenizer if isinstance(tokenizer, Encoder) else load_encoder(tokenizer)
     words = tokenize_stream(stream, encoder, encoding, frame_ms)
     if frames is None:
-        _refuse_stray_times(stream, trim)
+        refuse_stray_times(stream.recording, (word for word in stream.words if is_word(word[0])), not trim)
     start = max(words[0].frame - 1, 0) if trim and words else 0
     timed = words
     if mode == "fit" and words:

@@ -19,7 +19,8 @@ from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
-from duplex_vocab.vocab.tokenizer_files import Json, model_file
+from duplex_vocab.corpora.model_files import model_file
+from duplex_vocab.vocab.tokenizer_files import Json
 from duplex_vocab.vocab.unigram import read_model
 
 WEIGHTS_NAME, CONFIG_NAME, TOKENIZER_NAME = "model.safetensors", "config.json", "tokenizer.model"

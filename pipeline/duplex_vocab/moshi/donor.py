@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
+from duplex_vocab.corpora.model_files import model_file
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.moshi.checkpoint import Blend, RowMatrix, TensorFile
 from duplex_vocab.text.words import nfc
-from duplex_vocab.vocab.tokenizer_files import model_file
 from duplex_vocab.vocab.vocabulary import Token
 
 _EMBEDDING_NAMES = ("shared.weight", "embed_tokens.weight", "wte.weight", "word_embeddings.weight")

@@ -14,6 +14,7 @@ from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.executor import Job
 from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import checksum, write_json
+from duplex_vocab.corpora.model_files import model_file
 from duplex_vocab.moshi.checkpoint import (
     CONFIG_NAME,
     EMBEDDINGS,
@@ -35,7 +36,7 @@ from duplex_vocab.moshi.checkpoint import (
 )
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.trainset.trainers import Trainer
-from duplex_vocab.vocab.tokenizer_files import Json, ModelProto, filled_model, model_file
+from duplex_vocab.vocab.tokenizer_files import Json, ModelProto, filled_model
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram
 from duplex_vocab.vocab.vocabulary import Vocabulary
 

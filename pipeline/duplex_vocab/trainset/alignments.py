@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,14 @@ from duplex_vocab.core.stored import read_object
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.measure.encoders import Encoder, SentencePieceEncoder, load_encoder
-from duplex_vocab.measure.placement import EPAD, PAD, READ_AS_PADDING, fit_frames, shift_frames
+from duplex_vocab.measure.placement import (
+    EPAD,
+    PAD,
+    READ_AS_PADDING,
+    fit_frames,
+    refuse_stray_times,
+    shift_frames,
+)
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.languages import looks_unspaced
 from duplex_vocab.text.words import is_word, runs_on
@@ -30,9 +37,6 @@ from duplex_vocab.trainset.trainers import (
     replay,
     speech_frames_lost,
 )
-
-# No recording is silent for this long, so a time after such a gap is a stray one.
-_LONGEST_GAP_HOURS = 6
 
 
 class TokensLost(InputError):
@@ -98,7 +102,8 @@ class AlignmentWriter:
             _write_file(path, entries(own), prompt)
             return Proof(self.proof.mode, self.chunks.seconds)
         if not is_exact:
-            _refuse_stray_time(name, speakers)
+            said = chain.from_iterable(speakers.values())
+            refuse_stray_times(name, ((text, start / 1000, end / 1000) for text, start, end in said))
         tokens = self._count(texts)
         placed, seconds = self._place(onsets, tokens, seconds, is_exact)
         _write_file(path, entries(placed[self.proof.mode]), prompt)
@@ -206,17 +211,6 @@ class AlignmentWriter:
         proof.tokens = sum(len(self._ids[word.text]) for word in kept)
         proof.tokens_lost = proof.tokens_lost_unmoved = proof.tokens - sum(word.tokens for word in kept)
         return proof, kept
-
-
-def _refuse_stray_time(name: str, speakers: Speakers) -> None:
-    times = sorted((ms / 1000, text) for words in speakers.values() for text, *span in words for ms in span)
-    for (earlier, _), (time, text) in pairwise([(0.0, ""), *times]):
-        if time - earlier > _LONGEST_GAP_HOURS * 3600:
-            raise InputError(
-                f"In {name!r}, the word {text!r} has the time {time:,.2f} s, "
-                f"over {_LONGEST_GAP_HOURS} hours after the time before it ({earlier:,.2f} s)",
-                "Correct that time, or the unit of all.",
-            )
 
 
 def _write_file(path: Path, entries: list[Any], prompt: Prompt | None) -> None:

@@ -221,7 +221,7 @@ class Base:
             added = sorted(tokens[len(frozen.tokens) :], key=lambda token: (-token.score, token.piece))
             write_extended(frozen, added, self.block, folder, {token.piece: token.uses for token in tokens})
         else:
-            earlier = frozen and Vocabulary(frozen.tokens, frozen.blocks)
+            earlier = Vocabulary(frozen.tokens, frozen.blocks) if frozen else None
             tokens = [
                 token._replace(origin="base") if token.origin == "frozen" else token for token in tokens
             ]

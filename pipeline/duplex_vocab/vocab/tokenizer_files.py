@@ -22,7 +22,6 @@ from tokenizers.normalizers import NFC, Normalizer
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_lines
-from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, Token, TokenOrigin, Vocabulary
 
@@ -61,7 +60,6 @@ _PROCESSOR_SETTINGS = {
     "auto_map": {"AutoProcessor": f"{_PROCESSOR.stem}.DuplexProcessor"},
     "mimi_name": "kyutai/mimi",
 }
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def replace_step(old: str, new: str, kind: str = "String") -> Json:
@@ -273,20 +271,6 @@ def write_tokenizer(vocabulary: Vocabulary, folder: Path | str) -> None:
     tokens = vocabulary.tokens
     model = filled_model(empty_model(), tokens)
     write_files(vocabulary, Path(folder), tokenizer_json(tokens), model, loader_settings(tokens))
-
-
-def model_file(model: str | Path, name: str) -> Path | None:
-    """The file `name` of a folder, beside a file, or of a hub repository; None if it has none."""
-    path = Path(model).expanduser()
-    if path.exists():
-        found = (path if path.is_dir() else path.parent) / name
-        return found if found.is_file() else None
-    if path.suffix in (".safetensors", ".json", ".model") or not _HUB_NAME.fullmatch(str(model)):
-        raise InputError("No such file or folder", "Give a path that exists, or a hub name.", path)
-    try:
-        return fetch_hub_file(str(model), name)
-    except Unavailable:
-        return None
 
 
 def _characters(ranges: str) -> str:

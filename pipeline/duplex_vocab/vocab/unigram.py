@@ -22,7 +22,7 @@ from tokenizers import Tokenizer
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally, private
-from duplex_vocab.corpora.model_files import locate_tokenizer
+from duplex_vocab.corpora.model_files import locate_tokenizer, model_file, not_a_tokenizer
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.tokenizer_files import (
     NFC_RULES_NAME,
@@ -37,7 +37,6 @@ from duplex_vocab.vocab.tokenizer_files import (
     filled_model,
     imitating_rules,
     loader_settings,
-    model_file,
     replace_step,
     write_files,
 )
@@ -258,21 +257,13 @@ class UnigramBase:
         return sorted(filter(self.can_be_token, missing))
 
 
-def _unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"Not a tokenizer that can be loaded ({error})",
-        "Give a tokenizer.json or a SentencePiece .model file; if it is one, download it again.",
-        path,
-    )
-
-
 def read_model(path: Path) -> Any:
     """A SentencePiece model that sentencepiece itself loads."""
     content = path.read_bytes()
     try:
         SentencePieceProcessor().load_from_serialized_proto(content)
     except (RuntimeError, OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
+        raise not_a_tokenizer(path, error) from None
     return ModelProto.FromString(content)
 
 
@@ -292,7 +283,7 @@ def _read_unigram_document(path: Path) -> Json:
     try:
         kind = type(Tokenizer.from_str(json.dumps(document)).model).__name__
     except Exception as error:  # tokenizers raises the bare class
-        raise _unreadable(path, error) from None
+        raise not_a_tokenizer(path, error) from None
     if kind != "Unigram":
         raise InputError(f"This is a {kind} model, and only a Unigram one will do", _BUILD_INSTEAD, path)
     if not "".join(_model_inputs(_bare_pipeline(document), "a b")).endswith(WORD_START + "b"):
