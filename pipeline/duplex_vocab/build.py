@@ -18,7 +18,14 @@ from duplex_vocab.core.files import Paths, as_paths, find_files
 from duplex_vocab.core.publish import check_outputs, publish
 from duplex_vocab.core.store import Store, content_hash, file_sha256
 from duplex_vocab.core.tally import QuietTally, Tally, drop_phrases
-from duplex_vocab.corpora.fetch import Corpus, Planned, fetch_corpora, is_at_hand, plan, tokenizer_source
+from duplex_vocab.corpora.fetch import (
+    FetchedSource,
+    Planned,
+    fetch_corpora,
+    is_at_hand,
+    plan,
+    tokenizer_source,
+)
 from duplex_vocab.corpora.manifest import Source
 from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.cuts import Objective
@@ -55,7 +62,7 @@ class Build:
         if earlier := config.base.earlier:
             config = config.changed(tokens={"reserve": [*reserved_by(earlier), *config.tokens.reserve]})
         self.config, self.name, self.runner, self.tally = config, name, runner, Tally()
-        self.corpora: list[Corpus] = []
+        self.corpora: list[FetchedSource] = []
         # Each stage's folder, from `base` on.
         self.made: dict[str, Path] = {}
 

@@ -39,7 +39,7 @@ Inputs = Iterable[Path | str | None]
 # A file, a folder, or nothing.
 Part = Path | Link | None
 # Each file's fingerprint, by its name within the output folder.
-Record = dict[str, str | None]
+Fingerprints = dict[str, str | None]
 
 
 def check_outputs(targets: Iterable[Path], inputs: Inputs = ()) -> None:
@@ -145,7 +145,7 @@ def output_file(path: Path, inputs: Inputs = ()) -> Iterator[Path]:
 class _Change:
     """The renames that turn a folder into its new state. Nothing in it changes before `commit`."""
 
-    def __init__(self, out: Path, staging: Path, recorded: Record, new: Collection[str]) -> None:
+    def __init__(self, out: Path, staging: Path, recorded: Fingerprints, new: Collection[str]) -> None:
         self.out, self.staging, self.new = out, staging, new
         self.recorded = {_nfc(name): fingerprint for name, fingerprint in recorded.items()}
         self.present = _entries(out, {name.rpartition("/")[0] for name in [*recorded, *new]})
@@ -196,7 +196,7 @@ class _Change:
         self.coming[name] = scratch
         return fingerprint
 
-    def commit(self, record: str | None, fingerprints: Record) -> None:
+    def commit(self, record: str | None, fingerprints: Fingerprints) -> None:
         """Old files go before any new one comes, and lists, which lie on top, go first and come last."""
         if record and (self.coming or self.leaving or fingerprints != self.recorded):
             if (self.out / record).exists():
@@ -312,7 +312,7 @@ def _entries(out: Path, folders: Iterable[str]) -> dict[str, os.DirEntry[str]]:
     return entries
 
 
-def _read_record(path: Path, within: str = "") -> Record:
+def _read_record(path: Path, within: str = "") -> Fingerprints:
     """Without a record that can be read, no file is taken for ours."""
     with suppress(InputError):
         return {

@@ -343,7 +343,7 @@ def _fetch_file(source: Source, entry: FileEntry) -> Fetched:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class FetchedSource:
     """A source with its files at hand."""
 
     source: Source
@@ -385,13 +385,13 @@ def is_at_hand(source: Source) -> bool:
     return all(file.state in ("local", "mirror", "cached") for file in plan(source))
 
 
-def _fetch(source: Source, offline: bool) -> Corpus:
+def _fetch(source: Source, offline: bool) -> FetchedSource:
     if offline and not is_at_hand(source):
         raise Unavailable(f"{source.name} is not downloaded yet", "")
-    return Corpus(source, fetch(source))
+    return FetchedSource(source, fetch(source))
 
 
-def fetch_tokenizer(references: Iterable[str], offline: bool) -> Corpus:
+def fetch_tokenizer(references: Iterable[str], offline: bool) -> FetchedSource:
     """The first that can be had. One that needs no download goes first, so that a rerun works offline."""
     failures = []
     for source in sorted(map(tokenizer_source, references), key=lambda each: not is_at_hand(each)):
@@ -404,9 +404,9 @@ def fetch_tokenizer(references: Iterable[str], offline: bool) -> Corpus:
 
 def fetch_corpora(
     sources: list[Source], always_use_written: bool, tally: Tally, offline: bool
-) -> list[Corpus]:
+) -> list[FetchedSource]:
     """Written text is left out for a language that has spoken text, unless it is always to be used."""
-    corpora: list[Corpus] = []
+    corpora: list[FetchedSource] = []
     spoken: set[str | None] = set()
     for source in tqdm(sorted(sources, key=lambda each: each.written), "fetch", leave=False, disable=None):
         if source.written and source.language in spoken and not always_use_written:

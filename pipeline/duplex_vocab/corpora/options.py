@@ -13,7 +13,7 @@ ColumnRole = Literal[
     "word", "start", "end", "duration", "speaker", "recording", "text", "count", "audio", "tier"
 ]
 # A name, or a position from 1 in a table without a header.
-Column = str | PositiveInt
+ColumnName = str | PositiveInt
 Unit = Literal["s", "cs", "ms", "frames"]
 UNITS_PER_SECOND = {"s": 1, "cs": 100, "ms": 1000, "frames": 12.5}
 # A number from 1, every channel apart, or their mix.
@@ -27,7 +27,7 @@ class ReadOptions(BaseModel):
     language: str | None = Field(default=None, description="The language of records that state none.")
     charset: str | None = Field(default=None, description="The files' character set, such as cp949.")
     unit: Unit | None = Field(default=None, description="The unit of times, if unstated; a frame is 80 ms.")
-    columns: dict[ColumnRole, Column | list[Column]] = Field(
+    columns: dict[ColumnRole, ColumnName | list[ColumnName]] = Field(
         default_factory=dict, description="Which column, or dotted JSON path, holds what."
     )
     tier: str | list[str] | None = Field(default=None, description="A tier of words, such as 'wd@*'.")
@@ -67,6 +67,6 @@ class ReadOptions(BaseModel):
         """These options, with these strings reserved too."""
         return self.model_copy(update={"reserve": tuple(dict.fromkeys(map(nfc, (*self.reserve, *strings))))})
 
-    def columns_for(self, role: ColumnRole) -> list[Column]:
+    def columns_for(self, role: ColumnRole) -> list[ColumnName]:
         chosen = self.columns.get(role, [])
         return chosen if isinstance(chosen, list) else [chosen]

@@ -268,7 +268,7 @@ FORMATS = {
     "yodas2": Format(_is_yodas2, _read_yodas2, _yodas2_shard),
     "fleurs": Format(_is_fleurs, _read_fleurs, _fleurs_split),
     "ksponspeech": Format(lambda files: any(file.suffix == ".pcm" for file in files), _read_ksponspeech),
-    "lhotse": Format(supervisions.is_lhotse, supervisions.list_lhotse),
+    "lhotse": Format(supervisions.has_lhotse_manifests, supervisions.list_lhotse),
     "common-voice": Format(lambda files: any(_tables(files)), _read_common_voice),
     "librispeech": Format(lambda files: any(_LIBRISPEECH in file.name for file in files), _read_librispeech),
     "datasets": Format(_is_dataset, _read_dataset, part_of=lambda name: name),

@@ -193,7 +193,7 @@ def _manifests(files: list[InputFile]) -> Iterator[InputFile]:
             yield file
 
 
-def is_lhotse(files: list[InputFile]) -> bool:
+def has_lhotse_manifests(files: list[InputFile]) -> bool:
     return any(_manifests(files))
 
 

@@ -22,7 +22,7 @@ _PAUSE_MS = 200
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 
 # Each speaker's words, for one audio file.
-Voices = dict[str | None, list[Word]]
+BySpeaker = dict[str | None, list[Word]]
 
 
 def score_timings(streams: Sequence[Stream], reference: Sequence[Stream]) -> dict[str, Any]:
@@ -114,14 +114,14 @@ def _only(streams: Iterable[Stream], names: set[str]) -> Iterator[Stream]:
     return (stream for stream in streams if _file_name(stream) in names)
 
 
-def _by_audio_file(streams: Iterable[Stream]) -> dict[str, Voices]:
-    files: dict[str, Voices] = defaultdict(lambda: defaultdict(list))
+def _by_audio_file(streams: Iterable[Stream]) -> dict[str, BySpeaker]:
+    files: dict[str, BySpeaker] = defaultdict(lambda: defaultdict(list))
     for stream in streams:
         files[_file_name(stream)][stream.speaker] += [word for word in stream.words if is_word(word[0])]
     return files
 
 
-def _count(files: dict[str, Voices]) -> int:
+def _count(files: dict[str, BySpeaker]) -> int:
     return sum(len(words) for voices in files.values() for words in voices.values())
 
 
@@ -137,7 +137,7 @@ def _pair_files(ours: list[str], theirs: list[str]) -> dict[str, str]:
     return pairs | {name: name for name in sorted(set(ours) & set(theirs))}
 
 
-def _pair_voices(ours: Voices, theirs: Voices) -> Iterator[tuple[list[Word], list[Word]]]:
+def _pair_voices(ours: BySpeaker, theirs: BySpeaker) -> Iterator[tuple[list[Word], list[Word]]]:
     """Speaker by speaker if both sides name the same ones, since overlapping speech interleaves by chance."""
 
     def in_order(voices: Iterable[list[Word]]) -> list[Word]:

@@ -17,7 +17,7 @@ from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import checksum, read_json, write_json
 from duplex_vocab.core.tally import QuietTally, Tally, log
-from duplex_vocab.corpora.fetch import Corpus
+from duplex_vocab.corpora.fetch import FetchedSource
 from duplex_vocab.corpora.read import read_source, read_timings, read_transcripts
 from duplex_vocab.measure.estimate import (
     SpeechFit,
@@ -263,8 +263,8 @@ class Preparation:
     timings: TimingSettings
     max_corrupt_share: float
 
-    def of_corpora(self, corpora: list[Corpus], runner: Runner) -> Languages:
-        by_language: dict[str, list[Corpus]] = defaultdict(list)
+    def of_corpora(self, corpora: list[FetchedSource], runner: Runner) -> Languages:
+        by_language: dict[str, list[FetchedSource]] = defaultdict(list)
         for corpus in sorted(corpora, key=lambda each: (str(each.source.language), each.source.name)):
             if not corpus.source.reference:
                 by_language[str(corpus.source.language)].append(corpus)
@@ -306,33 +306,33 @@ class Preparation:
         tally = QuietTally()
         prepare(resolve_language(code), read(tally), self.rule, self.splits, self.timings, tally).save(folder)
 
-    def _write_reference(self, corpus: Corpus, folder: Path) -> None:
+    def _write_reference(self, corpus: FetchedSource, folder: Path) -> None:
         language, tally = resolve_language(str(corpus.source.language)), Tally()
         data = LanguageData(self._streams(corpus, tally))
         [splits] = split_data(data, language, self.rule, self.splits, tally).values()
         splits.spoken.merged().save(folder / "table.npz")
 
-    def _read(self, corpora: list[Corpus], tally: Tally) -> LanguageData:
+    def _read(self, corpora: list[FetchedSource], tally: Tally) -> LanguageData:
         return LanguageData(
             chain.from_iterable(self._streams(corpus, tally) for corpus in corpora),
             chain.from_iterable(self._lines(corpus, tally) for corpus in corpora),
             chain.from_iterable(self._tables(corpus, tally) for corpus in corpora),
         )
 
-    def _streams(self, corpus: Corpus, tally: Tally) -> Iterator[Stream]:
+    def _streams(self, corpus: FetchedSource, tally: Tally) -> Iterator[Stream]:
         if corpus.source.role == "timings":
             yield from read_source(corpus.source, corpus.files, tally, self.max_corrupt_share)
         elif corpus.timings:
             tally.dropped.update(corpus.dropped)
             yield from read_timings(corpus.timings, tally=tally)
 
-    def _lines(self, corpus: Corpus, tally: Tally) -> Iterator[TextLine]:
+    def _lines(self, corpus: FetchedSource, tally: Tally) -> Iterator[TextLine]:
         if corpus.source.role == "text":
             yield from read_source(corpus.source, corpus.files, tally, self.max_corrupt_share)
         elif corpus.source.role == "speech" and not corpus.timings:
             yield from read_transcripts(corpus.source, corpus.files, tally, self.max_corrupt_share)
 
-    def _tables(self, corpus: Corpus, tally: Tally) -> Iterator[TableFile]:
+    def _tables(self, corpus: FetchedSource, tally: Tally) -> Iterator[TableFile]:
         if corpus.source.role == "table":
             for file in corpus.files:
                 yield read_table_file(file.path, self.rule, tally, corpus.source.language)

@@ -55,7 +55,7 @@ _COMPARE_COLUMNS = (
 
 AnyTokenizer = Encoder | str | Path
 Tokenizers = AnyTokenizer | Iterable[AnyTokenizer] | Mapping[str, AnyTokenizer]
-Result = dict[str, Any]
+Figures = dict[str, Any]
 
 
 PAD_MARK, EPAD_MARK = "·", "^"
@@ -120,11 +120,11 @@ class Comparison:
     """Print it, or call `plot`."""
 
     # What `measure --json` gives, for each frame length and tokenizer.
-    results: list[Result]
+    results: list[Figures]
 
-    def by_language(self) -> dict[str, list[Result]]:
+    def by_language(self) -> dict[str, list[Figures]]:
         """The results of each language alone: pooled, the largest corpus would decide."""
-        languages: dict[str, list[Result]] = {}
+        languages: dict[str, list[Figures]] = {}
         for result in self.results:
             for code, figures in (result.get("by_language") or {result["languages"][0]: result}).items():
                 context = {key: result[key] for key in ("tokenizer", "size", "stand_in", "frame_ms")}
@@ -154,13 +154,13 @@ class Comparison:
         return plot_comparison({code: _labelled(results) for code, results in self.by_language().items()})
 
 
-def _label(result: Result) -> str:
+def _label(result: Figures) -> str:
     name = visible(result["tokenizer"])
     return f"{name} (stand-in)" if result["stand_in"] else name
 
 
-def _labelled(results: list[Result]) -> dict[str, list[Result]]:
-    grouped: dict[str, list[Result]] = {}
+def _labelled(results: list[Figures]) -> dict[str, list[Figures]]:
+    grouped: dict[str, list[Figures]] = {}
     for result in results:
         grouped.setdefault(_label(result), []).append(result)
     return grouped
@@ -223,7 +223,7 @@ class Cell(NamedTuple):
     kind: Literal["pad", "whole", "cut", "late"] = "whole"
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     name: str
     cells: list[Cell]
     # The tokens that were overwritten, at the frames that they needed.
@@ -261,7 +261,7 @@ class Grid:
     first_frame: int
     # The words that begin in each frame.
     words: list[str]
-    rows: list[Row]
+    rows: list[GridRow]
 
     def second(self, column: int) -> float:
         return (self.first_frame + column) * self.frame_ms / 1000
@@ -302,7 +302,7 @@ class Grid:
         return plot_grid(self)
 
 
-def _row(name: str, encoder: Encoder, placed: TextStream, window: range, frame_ms: int) -> Row:
+def _row(name: str, encoder: Encoder, placed: TextStream, window: range, frame_ms: int) -> GridRow:
     cut, delays = set(placed.cut_words), placed.delays
     cells = []
     for at in (frame - placed.start_frame for frame in window):
@@ -328,7 +328,7 @@ def _row(name: str, encoder: Encoder, placed: TextStream, window: range, frame_m
             summary += f"; {len(moved)} {way}, by up to {max(moved) * frame_ms} ms"
     if encoder.stand_in:
         summary += " (stand-in for Helium)"
-    return Row(name, cells, [" ".join(pieces) for pieces in lost], summary)
+    return GridRow(name, cells, [" ".join(pieces) for pieces in lost], summary)
 
 
 def _short_name(name: str) -> str:

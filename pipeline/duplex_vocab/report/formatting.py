@@ -11,7 +11,7 @@ from wcwidth import wcswidth
 
 Tone = Literal["plain", "good", "caution", "danger"]
 # "word" is text from a corpus, "tokens" a list of tokens, and "serial" a number without separators.
-Kind = Literal[
+ColumnKind = Literal[
     "text",
     "word",
     "tokens",
@@ -90,7 +90,7 @@ class Badge(NamedTuple):
     tone: Tone = "plain"
 
 
-def formatted(value: Any, kind: Kind) -> str:
+def formatted(value: Any, kind: ColumnKind) -> str:
     if isinstance(value, Link | Badge):
         return value.text
     if value is None:
@@ -119,7 +119,7 @@ class Column(NamedTuple):
     # In each row, and in the CSV file's header.
     key: str
     title: str
-    kind: Kind = "text"
+    kind: ColumnKind = "text"
     # Drawn as a bar too, where bars can be drawn.
     bar: bool = False
 

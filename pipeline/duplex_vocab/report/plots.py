@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter
 from wcwidth import wcswidth
 
 from duplex_vocab.core.tally import log
-from duplex_vocab.report.comparison import Grid, Result
+from duplex_vocab.report.comparison import Figures, Grid
 from duplex_vocab.report.formatting import rate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -37,7 +37,7 @@ def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
-def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
+def _bars(axes: Axes, title: str, chosen: Mapping[str, Figures]) -> None:
     for index, each in enumerate(chosen.values()):
         cut, raw, (low, high) = _known(each["cut_rate"]), _known(each["raw_cut_rate"]), each["interval"]
         axes.barh(index, cut, 0.65, color=colour(index))
@@ -66,7 +66,7 @@ def _bars(axes: Axes, title: str, chosen: Mapping[str, Result]) -> None:
     axes.set_title(f"{title}: {facts}", size=10, loc="left", parse_math=False)
 
 
-def _sweep(axes: Axes, tokenizers: Mapping[str, list[Result]]) -> None:
+def _sweep(axes: Axes, tokenizers: Mapping[str, list[Figures]]) -> None:
     for index, results in enumerate(tokenizers.values()):
         lengths = [each["frame_ms"] for each in results]
         axes.plot(lengths, [_known(each["cut_rate"]) for each in results], "o-", color=colour(index), ms=4)
@@ -80,7 +80,7 @@ def _sweep(axes: Axes, tokenizers: Mapping[str, list[Result]]) -> None:
     axes.set_title("Cut rate by frame length", size=10, loc="left")
 
 
-def plot_comparison(languages: Mapping[str, Mapping[str, list[Result]]]) -> Figure:
+def plot_comparison(languages: Mapping[str, Mapping[str, list[Figures]]]) -> Figure:
     """Each language's results, by tokenizer and then by frame length."""
     tokenizers = next(iter(languages.values()))
     lengths = [each["frame_ms"] for each in next(iter(tokenizers.values()))]

@@ -19,7 +19,7 @@ from duplex_vocab.core.files import read_lines
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import content_hash, digest, file_sha256
 from duplex_vocab.core.tally import Tally, log
-from duplex_vocab.corpora.fetch import Corpus, Unavailable, fetch_tokenizer
+from duplex_vocab.corpora.fetch import FetchedSource, Unavailable, fetch_tokenizer
 from duplex_vocab.measure.encoders import decode_byte_level
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import WORD_START, nfc
@@ -67,8 +67,8 @@ class Base:
     """The speech model's tokens, which get new scores, or a frozen tokenizer, which keeps its own."""
 
     # None where a stand-in or a frozen tokenizer takes its place.
-    model: Corpus | None = None
-    donor: Corpus | None = None
+    model: FetchedSource | None = None
+    donor: FetchedSource | None = None
     frozen: UnigramBase | None = None
     # In an extension, the name of the one block of new tokens. A build has a block for each script.
     block: str | None = None

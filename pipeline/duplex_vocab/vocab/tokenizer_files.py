@@ -250,7 +250,7 @@ def _json(content: Json) -> bytes:
     return json.dumps(content, ensure_ascii=False, indent=2).encode() + b"\n"
 
 
-def write_files(vocabulary: Vocabulary, folder: Path, document: str, model: bytes, settings: Json) -> None:
+def write_folder(vocabulary: Vocabulary, folder: Path, document: str, model: bytes, settings: Json) -> None:
     """Write a folder from the finished tokenizer.json, tokenizer.model and loader settings."""
     _check(vocabulary)
     files = {
@@ -270,7 +270,7 @@ def write_tokenizer(vocabulary: Vocabulary, folder: Path | str) -> None:
     """Write a vocabulary in Helium's layout. The same vocabulary always gives the same bytes."""
     tokens = vocabulary.tokens
     model = filled_model(empty_model(), tokens)
-    write_files(vocabulary, Path(folder), tokenizer_json(tokens), model, loader_settings(tokens))
+    write_folder(vocabulary, Path(folder), tokenizer_json(tokens), model, loader_settings(tokens))
 
 
 def _characters(ranges: str) -> str:

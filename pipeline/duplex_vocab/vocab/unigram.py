@@ -38,7 +38,7 @@ from duplex_vocab.vocab.tokenizer_files import (
     imitating_rules,
     loader_settings,
     replace_step,
-    write_files,
+    write_folder,
 )
 from duplex_vocab.vocab.vocabulary import (
     BYTE_TOKENS,
@@ -355,7 +355,7 @@ def write_extended(
     vocabulary = Vocabulary(tokens, base.blocks | {block: (len(base.tokens), len(tokens))}, base.stand_in)
     document = filled_document(base.document, [(token.piece, float(token.score)) for token in tokens])
     model = filled_model(base.model, tokens)
-    write_files(vocabulary, Path(folder), document, model, base.settings)
+    write_folder(vocabulary, Path(folder), document, model, base.settings)
     return vocabulary
 
 

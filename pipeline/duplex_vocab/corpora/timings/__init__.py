@@ -11,7 +11,7 @@ FORMATS = {
     "polyplex": Format(json_formats.is_polyplex, json_formats.read_polyplex),
     "mfa": Format(json_formats.is_mfa, json_formats.read_mfa),
     **{name: Format(service.recognises, service.read) for name, service in json_formats.SERVICES.items()},
-    "json": Format(json_formats.is_json, json_formats.read_json),
+    "json": Format(json_formats.is_word_list, json_formats.read_word_lists),
     "textgrid": Format(
         tiers.is_textgrid, lambda file: line_formats.read_tiers(file, tiers.textgrid_tiers(file), "s")
     ),

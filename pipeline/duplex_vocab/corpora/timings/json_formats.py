@@ -404,11 +404,11 @@ def _timed_keys(file: InputFile) -> dict[ColumnRole, str]:
     return next((keys for keys in found if "word" in keys and "start" in keys), {})
 
 
-def is_json(file: InputFile) -> bool:
+def is_word_list(file: InputFile) -> bool:
     return file.first_json == [] or bool(_timed_keys(file))
 
 
-def read_json(file: InputFile) -> Iterator[Stream]:
+def read_word_lists(file: InputFile) -> Iterator[Stream]:
     """Other JSON: a list of timed words, bare or under `words`, as in J-Moshi and Spjallrómur."""
     first, are_tokens = _timed_keys(file), peek(file.first_json, "chunks") is not None
     words = Collector(file, stated_unit(first.get("start", "")), are_tokens)
