@@ -236,6 +236,7 @@ def adapted(built, facts, **figures):
     [
         ({}, {}, "Yes: 16.7 min of 16.7 min are kept.", None),
         ({"copy": 300, "asked": 300}, {"split_by_turns": 400}, "Yes: 6.7 min of 16.7 min", None),
+        ({"asked": 900}, {"echo": 50}, "Yes: 1.7 min of 16.7 min are kept, but many", "echo"),
         ({"echo": 20}, {}, "Yes: 16.3 min of 16.7 min", None),
         ({"echo": 50, "mono": 150}, {}, "Yes, but only 13.3 min of 16.7 min", "mono"),
         ({"too_little_left": 400, "echo": 200}, {}, "Not yet: only 6.7 min of 16.7 min", "echo"),

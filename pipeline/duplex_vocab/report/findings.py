@@ -145,16 +145,20 @@ def mean_curves(summary: Summary) -> list[MeanCurve]:
 
 
 class Cause(NamedTuple):
-    """A fault of the recordings. `share` is of the audio that was found."""
+    """A fault of the recordings. `share` is of the audio that was meant to be trained on."""
 
     share: float
     advice: str
 
 
-def share_kept(training: TrainingFacts) -> float:
-    """Of the audio that was meant to be trained on."""
+def _seconds_meant(training: TrainingFacts) -> float:
+    """The audio that was meant to be trained on."""
     lost = sum(seconds for key, seconds in training.seconds_left_out.items() if key not in _HARMLESS)
-    return training.seconds_kept / ((training.seconds_kept + lost) or 1)
+    return (training.seconds_kept + lost) or 1
+
+
+def share_kept(training: TrainingFacts) -> float:
+    return training.seconds_kept / _seconds_meant(training)
 
 
 def causes(training: TrainingFacts) -> list[Cause]:
@@ -162,7 +166,7 @@ def causes(training: TrainingFacts) -> list[Cause]:
     found = []
     for key, reason in REASONS.items():
         seconds = training.seconds_left_out.get(key, 0) + training.seconds_repaired.get(key, 0)
-        share, amount = seconds / (training.seconds_found or 1), duration(seconds)
+        share, amount = seconds / _seconds_meant(training), duration(seconds)
         if key == "unreadable":  # their length is not known
             files = training.recordings_by_reason.get(key, 0)
             share, amount = files / (sum(training.verdicts.values()) or 1), counted(files, "recording")

@@ -93,9 +93,7 @@ def write_recordings(
     values = {"training": training, "command": command, "stand_in": stand_in, "language": None}
     answer = as_html(render("verdict.md", style="style.html", page=None, **values))
     page = render("recordings.html", content=content, answer=answer, **values, **script("recordings.js"))
-    files = {"recordings.csv": csv_text(list(table.records())), "recordings.html": page}
-    # A report is often committed whole.
-    write_files(files | {".gitignore": "recordings.*\n"}, folder)
+    write_files({"recordings.csv": csv_text(list(table.records())), "recordings.html": page}, folder)
 
 
 def check_screen(training: TrainingFacts, folder: Path) -> str:
