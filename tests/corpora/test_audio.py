@@ -11,7 +11,10 @@ import pytest
 import soundfile
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import AudioSource, decode_audio, read_header
+from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.read import list_recordings, read_recording
 
 RATE = 16_000
 
@@ -98,7 +101,7 @@ def test_a_track_or_a_file_for_each_speaker_is_a_channel_each(tmp_path):
     (tmp_path / "a.mka").write_bytes(encoded("matroska", "libopus", [beep(48_000), beep(48_000, 2.5, 3)]))
     (tmp_path / "a.wav").write_bytes(written(beep(8000), 8000))
     (tmp_path / "b.flac").write_bytes(written(beep(22_050, 2.5, 3), 22_050, "FLAC"))
-    assert read_header(tmp_path / "a.mka") == (2, pytest.approx(3, abs=0.03))
+    assert read_header(tmp_path / "a.mka") == (2, pytest.approx(3, abs=0.03), [])
     for content in (tmp_path / "a.mka", (tmp_path / "a.wav", tmp_path / "b.flac")):
         assert heard(content) == [pytest.approx([1], abs=0.02), pytest.approx([2.5], abs=0.02)]
 
@@ -161,3 +164,27 @@ def test_a_long_recording_is_read_in_slices_and_never_held(tmp_path):
     assert audio.shape == samples.T.shape and peak < samples.size
     assert np.array_equal(audio[1, 5_000_000:5_000_900] * 2**15, samples[5_000_000:5_000_900, 1])
     assert np.array_equal(audio[:, -3 : 10**9] * 2**15, samples[-3:].T)
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec"),
+    [
+        ("mp4", "aac"),
+        ("flv", "aac"),
+        ("aiff", "pcm_s16be"),
+        *((each, "pcm_s16le") for each in ("caf", "w64", "asf")),
+    ],
+)
+def test_joined_files_that_would_be_heard_in_part_are_refused(kind, codec):
+    first, second = (encoded(kind, codec, [beep(48_000, seconds=seconds)]) for seconds in (2, 3))
+    assert heard(first) == [pytest.approx([1], abs=0.03)]
+    with pytest.raises(InputError, match="several files end to end"):
+        heard(first + second)
+
+
+@pytest.mark.parametrize(("languages", "warnings"), [(["hin", "eng"], 1), (["hin", "hin"], 0)])
+def test_a_track_that_is_not_heard_is_named(tmp_path, languages, warnings):
+    (tmp_path / "call.mp4").write_bytes(encoded("mp4", "aac", [beep(48_000)] * 2, languages=languages))
+    options, tally = ReadOptions(language="hi", transcribe=True), Tally()
+    read_recording(list_recordings(tmp_path, options, tally)[0], options, tally)
+    assert sum("call.mp4" in each and "eng" in each for each in tally.warnings) == warnings

@@ -20,6 +20,7 @@ _SOUND_SUFFIXES = (
     ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr .weba"
 )
 _VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .mts .flv .ogv"
+MULTITRACK_SUFFIXES = frozenset([".m4a", ".mka", *_VIDEO_SUFFIXES.split()])
 AUDIO_SUFFIXES = frozenset(_SOUND_SUFFIXES.split() + _VIDEO_SUFFIXES.split())
 # FFmpeg also reads playlists, which would open other files and addresses.
 _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,au,nistsphere,asf,gsm,amr,avi,mpeg,mpegts,flv"
@@ -28,6 +29,10 @@ _LOWEST_RATE, _LONGEST_HOURS = 1000, 24
 _CLOCK_SLACK_SECONDS = 0.06
 _DAMAGED_SHARE = 0.1
 _WAV = re.compile(rb"(?s)RIFF(....)WAVE")
+# How MP4, AIFF, CAF, W64, ASF, FLV and SPHERE begin. FFmpeg finds no second such file behind the first.
+_OPENING = re.compile(
+    rb"(?s)(?<=^.{4})ftyp.{8}|(?<=^FORM.{4})AIF.{5}|^(?:caff|riff|0&\xb2u|FLV\x01|NIST).{8}"
+)
 # What may follow a WAV without being sound: a tag, a chunk, or a little padding.
 _TAG, _LONGEST_TAIL_BYTES = re.compile(rb"(?s)\0?(ID3|TAG|APETAG|[\w ]{4}...\0)"), 1024
 # Full scale is 1. Integers that were saved as floats lie far beyond it.
@@ -40,6 +45,8 @@ class Header(NamedTuple):
     channels: int
     # An estimate, and 0 where the file states none.
     seconds: float
+    # The languages of the tracks that are not heard.
+    other_languages: list[str]
 
 
 class Audio:
@@ -82,7 +89,7 @@ class AudioSource:
         tracks: list[_Track] = []
         for content in self.files:
             own: dict[int, _Track] = {}
-            for options in _parts(content):
+            for options in _parts(content, content if isinstance(content, Path) else self.place):
                 with open_container(content, self.place, **options) as container:
                     _decode(container, rate, own)
             tracks += own.values()
@@ -104,7 +111,8 @@ def read_header(path: Path) -> Header | None:
         with open_container(path) as container:
             streams = _audio_streams(container)
             channels = len(streams) if len(streams) > 1 else streams[0].channels
-            return Header(channels, (container.duration or 0) / 1e6)
+            others = [each.language for each in container.streams.audio if each not in streams]
+            return Header(channels, (container.duration or 0) / 1e6, others)
     except InputError:
         return None
 
@@ -129,10 +137,24 @@ def _open(content: Path | bytes, place: Path | str | None) -> BinaryIO:
         raise InputError(f"The audio cannot be opened ({error.strerror})", _MEND, place) from None
 
 
-def _parts(content: Path | bytes) -> Iterator[dict[str, str]]:
+def _comes_again(mark: bytes, file: BinaryIO) -> bool:
+    last = b""
+    while block := file.read(MIB):
+        if mark in last + block:
+            return True
+        last = block[-len(mark) :]
+    return False
+
+
+def _parts(content: Path | bytes, place: Path | str | None) -> Iterator[dict[str, str]]:
     """FFmpeg's options for each part of a file. It believes a WAV's size, though more sound may follow."""
-    with _open(content, content if isinstance(content, Path) else None) as file:
-        start, wav = 0, _WAV.match(file.read(12))
+    with _open(content, place) as file:
+        start, wav = 0, _WAV.match(head := file.read(16))
+        if (opening := _OPENING.search(head)) and _comes_again(opening[0], file):
+            mend = "Give the files apart, or join them with FFmpeg's concat."
+            raise InputError(
+                "The audio is several files end to end, of which only the first can be read", mend, place
+            )
         if not wav:
             yield {}
         while wav:

@@ -14,7 +14,13 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora import transcripts
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, audio_loader, audio_seconds, read_header
+from duplex_vocab.corpora.audio import (
+    AUDIO_SUFFIXES,
+    MULTITRACK_SUFFIXES,
+    audio_loader,
+    audio_seconds,
+    read_header,
+)
 from duplex_vocab.corpora.inputs import InputFile, Reading
 from duplex_vocab.text.languages import find_language
 from duplex_vocab.text.words import nfc
@@ -199,6 +205,14 @@ def _is_rttm(path: Path) -> bool:
 def with_transcripts_read(recording: Recording, reading: Reading) -> Recording:
     if recording.fault:
         raise recording.fault
+    for path in recording.audio:
+        header = read_header(path) if path.suffix.lower() in MULTITRACK_SUFFIXES else None
+        if header and header.other_languages:
+            languages = private(", ".join(header.other_languages))
+            reading.tally.warn(
+                f"{private(path.name)} has a track marked as another language ({languages}), which is taken "
+                "for dubbing and not heard. If it is a speaker, mark all tracks alike."
+            )
     segments, turns = list(recording.segments), []
     texts = [path for path in recording.transcripts if not _is_rttm(path)]
     for path, channel in recording.transcripts.items():
