@@ -144,3 +144,17 @@ def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             list(read_timings(write(tmp_path, "a", content)))
+
+
+@pytest.mark.parametrize(
+    ("charset", "text"), [("cp1252", "un café"), ("cp1251", "Да, я тут"), ("cp949", "네 맞아요")]
+)
+def test_utf8_beside_a_code_page_stays_utf8(tmp_path, charset, text):
+    write(tmp_path, "a.txt", text.encode(charset))
+    write(tmp_path, "b.txt", f"{text}!".encode())
+    assert [line.text for line in read_text(tmp_path, ReadOptions(charset=charset))] == [text, f"{text}!"]
+
+
+def test_a_short_code_page_may_look_like_utf8(tmp_path):
+    write(tmp_path, "a.txt", "치".encode("cp949"))
+    assert [line.text for line in read_text(tmp_path, ReadOptions(charset="cp949"))] == ["치"]

@@ -1,5 +1,6 @@
 """Users' files: finding them, unpacking them, and reading their lines."""
 
+import codecs
 import io
 import json
 import os
@@ -18,8 +19,10 @@ from duplex_vocab.core.errors import InputError
 Paths = Iterable[Path | str] | Path | str
 
 COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2", ".zst", ".zip")
-# A byte order mark goes before --charset, which is given once for many files.
+# A byte order mark, or sound UTF-8, goes before --charset, which is given once for many files.
 _WITH_A_MARK = ("utf-8-sig", "utf-16", "utf-32")
+# A code page passes for UTF-8 only in a few characters, and hardly ever beside a to z.
+_SURELY_UTF8 = re.compile(r"[a-z][^\0-\x7f]|[^\0-\x7f][a-z]|(?:[^\0-\x7f][\0-\x7f]*){4}")
 _BLOCK_CHARACTERS = 2**16
 # NUL, and what errors="surrogateescape" makes of bytes that cannot be decoded.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -87,7 +90,8 @@ def _open_text(path: Path, charset: str | None) -> Iterator[io.TextIOWrapper]:
     """UTF-8, UTF-16 and UTF-32 show in their first bytes. Any other character set must be named."""
     with open_bytes(path) as file:
         unicode = json.detect_encoding(file.peek(4)[:4])
-        if charset is None or unicode in _WITH_A_MARK:
+        head = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(file.peek(_BLOCK_CHARACTERS))
+        if charset is None or unicode in _WITH_A_MARK or (_is_plain(head) and _SURELY_UTF8.search(head)):
             charset = unicode
         with io.TextIOWrapper(file, charset, errors="surrogateescape") as text:
             try:
