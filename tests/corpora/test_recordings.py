@@ -257,3 +257,20 @@ def test_transcripts_obey_the_limits(tmp_path, monkeypatch, name):
     monkeypatch.setattr(size_limits, "DOCUMENT_CHARACTERS", 100)
     with pytest.raises(InputError, match="over 100 bytes"):
         turns(tmp_path, name, WITH_SPANS[name])
+
+
+def test_the_marks_of_callhome_are_no_words(tmp_path):
+    text = "0.1 0.5 A: #oh yes# it is +thuh+. [[distortion]]\n0.6 0.9 B: C# or C++ @@ #news\n"
+    assert [each.text for each in turns(tmp_path, "a.txt", text)] == ["oh yes it is thuh.", "C# or C++ #news"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "times"),
+    [
+        ("0:0:0.80 --> 0:0:0.520", "0:0:1.0 --> 0:0:1.90", [(0.08, 0.52), (1, 1.09)]),
+        ("0:0:0.2 --> 0:0:0.525", "0:0:1.0 --> 0:0:1.9", [(0.2, 0.525), (1, 1.9)]),
+    ],
+)
+def test_teams_does_not_pad_its_milliseconds(tmp_path, first, second, times):
+    found = turns(tmp_path, "a.vtt", f"WEBVTT\n\n{first}\n<v Ann>hello</v>\n\n{second}\n<v Bo>yes</v>\n")
+    assert [(each.start_s, each.end_s) for each in found] == times

@@ -51,3 +51,23 @@ def test_a_colon_in_prose_is_punctuation(text):
         (None, " ".join(text.split()))
     ]
     assert not tally.dropped
+
+
+@pytest.mark.parametrize(
+    ("title", "layout", "ending"),
+    [
+        ("", "【{name}】{said}\n", ""),
+        ("", "{name}「{said}」\n", ""),
+        ("", "000{at} 0000{at}.100-0000{at}.900 {name}:\n{said}\n", ""),
+        (
+            "会議\n田中 文字起こしを開始しました\n",
+            "{name}   0:0{at}\n{said}\n",
+            "田中 文字起こしを停止しました",
+        ),
+    ],
+)
+def test_japanese_names_and_notices_are_no_words(title, layout, ending):
+    turns = [("田中", "もしもし"), ("佐藤", "はい"), ("田中", "元気ですか"), ("佐藤", "ええ")]
+    text = "".join(layout.format(at=at, name=name, said=said) for at, (name, said) in enumerate(turns))
+    found = split_turns(title + text + ending, Tally())
+    assert [(turn.speaker, turn.text.strip("「」")) for turn in found] == turns

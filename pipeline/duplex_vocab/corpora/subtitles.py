@@ -11,6 +11,8 @@ from duplex_vocab.corpora.inputs import InputFile, shown
 from duplex_vocab.corpora.sheets import CLOCK, clock_seconds
 
 _CUE_TIMES = regex.compile(rf"\s*({CLOCK})\s*-->\s*({CLOCK})(?:\s.*)?")
+# Teams pads no number, so its 0:0:7.80 is 80 ms after second 7. A time such as 0:0:5.320 gives it away.
+_UNPADDED = regex.compile(r"(?:^|--> )\d:\d:\d\d?\.\d\d0\b")
 _EXAMPLE = "00:01:02.500 --> 00:01:04.000"
 VOICE = regex.compile(r"<v(?:\.[^\s>]*)?\s+([^>]{1,100})>")
 # As WhisperX and whisper.cpp begin a cue.
@@ -52,6 +54,7 @@ def read_cues(file: InputFile) -> list[Cue]:
     """SRT and WebVTT with their tags, which pysubs2 would strip, and errors by line, which it lacks."""
     cues: list[Cue] = []
     cue, previous, gap_before_last = None, 0, False
+    is_unpadded = any(map(_UNPADDED.search, file.head))
     for number, line in file.lines():
         after_gap, previous = number > previous + 1, number
         if "-->" in line and regex.match(r"\s*-?\d", line):
@@ -59,6 +62,8 @@ def read_cues(file: InputFile) -> list[Cue]:
             if cue and cue.lines and not after_gap and (gap_before_last or cue.lines[-1].strip().isdecimal()):
                 cue.lines.pop()
             cue = None
+            if is_unpadded:
+                line = regex.sub(r"(?<=\.)\d+", lambda digits: digits[0].zfill(3), line)
             if times := _CUE_TIMES.fullmatch(line):
                 cue = Cue(clock_seconds(times[1]), clock_seconds(times[2]), [], number)
                 cues.append(cue)

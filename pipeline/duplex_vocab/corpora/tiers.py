@@ -33,8 +33,9 @@ _TURN_TIER = _named(
     r"tx|text|transcri\p{L}*|utt|utterances?|sentences?|phrases?|turns?|ortho\p{L}*|speech|ipus?"
 )
 _NOT_SPEECH = _named(
-    r"phones?|phonemes?|ph|syll\p{L}*|morph\p{L}*|mb|pos|ps|gloss(?:es)?|gl|ge|lemmas?|ipa|translat\p{L}*|ft|ref"
+    r"phones?|phonemes?|ph|syll\p{L}*|morph\p{L}*|mb|pos|ps|gloss(?:es)?|gls?|ge|lemmas?|ipa|translat\p{L}*|ft|ref"
     r"|notes?|comments?|events?|noises?|sounds?|music|gestures?|gaze|topics?|tones?|tags?|laugh\p{L}*"
+    r"|notas?|comm?ent(?:aires?|[aá]rios?|i)|kommentare?|tradu[cçz]\p{L}*|übersetzung"
 )
 PAUSE = "<pause>"
 _SILENCE = frozenset(("sil", "sp", "spn", "SIL", "SP", "#", "_", "+", "*"))

@@ -57,8 +57,8 @@ _GENDER = r"(?:(?i:(?:fe)?male|none)|[FM]|[男女](?:,\S+)?)"
 # Labels that would pass for speech, unless this share of the turns have one of the same few.
 _HABITS = {
     r"(?<name>[^:：!?\n]{1,60})(?:：|:(?!\S))": 0.7,  # people type their names into a meeting in any form
-    rf"[\[<(](?!\p{{Ll}})(?<name>{_NAME})[\]>)](?=\h*\S)": 0.9,
-    rf"(?<name>{_NAME})(?: [-–—] |\t)": 0.9,
+    rf"[\[<(【](?!\p{{Ll}})(?<name>{_NAME})[\]>)】](?=\h*\S)": 0.9,
+    rf"(?<name>{_NAME})(?: [-–—] |\t| ?(?=「))": 0.9,
     rf"(?<name>{_NAME})(?<![.,])\n": 0.9,
     rf"(?<name>[A-D]|\p{{L}}[\w-]{{0,19}}\d|{_ROLE}) (?:{_GENDER} )?": 1,
     rf"(?<name>{_WORD}) {_GENDER} ": 1,
@@ -72,6 +72,7 @@ _SERVICE_LINE = regex.compile(
 _MARKS = regex.compile(
     r"#\d\d:\d\d:\d\d-\d#|\(\(|\)\)|(?<!:)//|\*\*|(?<!\S)[%&](?=\p{L})(?!\w+;)"
     r"|<\p{Lu}\p{Ll}{3,20} (?=[^<>=]{1,200}>)|>(?<=<\p{Lu}\p{Ll}{3,20} [^<>=]{1,200}>)"  # as in <English yes>
+    r"|(?<!\S)[+#](?=\p{L}[^+#]{0,200}[+#](?!\w))|[+#](?<=(?<!\S)[+#]\p{L}[^+#]{0,200}.)(?!\w)|(?<!\S)@@+(?!\S)"
 )
 _TITLE_LINES, _MOST = 15, 0.7
 
@@ -105,6 +106,12 @@ def timed_blocks(lines: list[str], tally: Tally) -> list[Segment]:
         return []
     above = [lines[at - 1] for at in openings]
     has_names_above = first > 0 and not openings[first].text and _are_few(above) and all(map(_IS_NAME, above))
+    # Teams says who started and who stopped the transcription, in the language of its user.
+    names = tuple({f"{each.speaker} " for each in openings.values() if each.speaker})
+    is_announced = first > 0 and lines[first - 1].startswith(names) and lines[-1].startswith(names)
+    if is_announced and max(openings) < len(lines) - 2 and lines[-1][-1].isalpha():
+        lines = lines[:-1]
+        tally.drop("title_lines")
     blocks = []
     for start, stop in pairwise([*openings, len(lines) + has_names_above]):
         text = "\n".join(map(str.strip, [openings[start].text, *lines[start + 1 : stop - has_names_above]]))
@@ -201,6 +208,8 @@ def _in_running_text(lines: list[str]) -> dict[int, Segment]:
     if has_end and not all(map(_IS_NAME, names)):  # as in STM: a file, a channel and a speaker
         columns = map(list, reversed([*zip(*map(str.split, names), strict=False)]))
         names = next((column for column in columns if _are_few(column)), names)
+    if all(map(str.isdecimal, names)) and len(set(names)) == len(names) > 2:  # the turns are numbered
+        names = [""] * len(names)
     blocks = {}
     for (at, found), name in zip(timed.items(), names, strict=True):
         start, end = _times(found)
