@@ -1,6 +1,5 @@
 import json
 import math
-from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -16,7 +15,7 @@ from duplex_vocab.trainset import alignments
 from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
 from duplex_vocab.trainset.speakers import by_speaker
 from duplex_vocab.trainset.trainer_files import export_timings
-from duplex_vocab.trainset.trainers import Proof, replay
+from duplex_vocab.trainset.trainers import replay
 from support.trainer import alignments_of, kept_tokens, main_words, text_chunks
 
 TEXTS = st.sampled_from(["Hello,", "네", "한국", "a", "ótrúlega", "元気"])
@@ -165,7 +164,7 @@ def test_someone_elses_file_is_replayed(encoder, spiece, tmp_path):
     proof = writer.check(tmp_path / "a.json", 2)
     assert (proof.tokens, proof.tokens_lost) == (len(pieces) + 3, len(pieces))
     assert writer.frame_tokens(entries, 2, 0, 0.4) == ["", *pieces[:2], "▁네", ""]
-    assert Proof.of(json.loads(json.dumps(asdict(proof)))) == proof == writer.proof
+    assert proof == writer.proof
     (tmp_path / "a.json").write_text('{"alignments": [["a", 1]]}')
     with pytest.raises(InputError, match="not a training file"):
         writer.check(tmp_path / "a.json", 2)

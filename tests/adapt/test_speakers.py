@@ -1,5 +1,6 @@
 """Who speaks on which channel."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,11 @@ from duplex_vocab.align.voices import Voices
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Segment, Stream
 from duplex_vocab.core.tally import Tally
+from duplex_vocab.measure.encoders import SentencePieceEncoder
+from duplex_vocab.trainset.alignments import AlignmentWriter
 from duplex_vocab.trainset.speakers import (
     MainSpeaker,
+    around_channel,
     channels_by_sound,
     divide_mono,
     main_first,
@@ -83,7 +87,7 @@ def test_overlaps_stay_with_the_floor_and_long_ones_are_left_out():
     division = divide_mono(turns, Voices(np.zeros((1, 23 * RATE), np.float32)))
     assert np.round(division.others(2), 1).tolist() == [[0, 10], [16.5, 20]]
     assert np.round(division.unclear, 1).tolist() == [[8, 10], [16, 17]]
-    assert [division.holds(2, time) for time in (2.2, 12, 19.7, 21)] == [False, True, False, True]
+    assert np.round(division.others(1), 1).tolist() == [[10, 16.5], [20, 23]]
 
 
 def test_speech_in_nobodys_turn_is_left_out_and_one_speaker_is_not_divided(call):
@@ -119,3 +123,13 @@ def test_a_second_speaker_who_talks_alone_is_not_moshi(label):
 def test_what_the_labels_leave_open_is_refused(labels):
     with pytest.raises(InputError, match="--main-speaker"):
         moshi_of(*labels)
+
+
+def test_the_user_is_not_taken_for_moshi_where_moshi_has_no_word(tmp_path, spiece):
+    user = Stream("call", "en", [("hello", 1.01, 1.4)], extra={"channel": 2})
+    writer, path = (
+        AlignmentWriter(Tally(), SentencePieceEncoder("", spiece.serialized_model_proto())),
+        tmp_path / "call.json",
+    )
+    writer.write(path, "call", around_channel([user], 1, Tally()), 5, is_exact=True)
+    assert json.loads(path.read_bytes()) == {"alignments": [["hello", [1.01, 1.4], "SPEAKER_2"]]}

@@ -15,14 +15,13 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import nfc
-from duplex_vocab.trainset.trainers import MAIN_SPEAKER
+from duplex_vocab.trainset.trainers import FRAME_MS, MAIN_SPEAKER
 
 # Text, start and end, in whole milliseconds.
 TimedText = tuple[str, int, int]
 # Each speaker's words in order of onset. The main speaker comes first, and one without a name is "".
 Speakers = dict[str, list[TimedText]]
 
-FRAME_MS = 80
 # Labels that say the channel: Kyutai's, J-Moshi's and the telephone corpora's, and our own.
 _CHANNEL_LABELS = {MAIN_SPEAKER.casefold(): 1, "a": 1, "b": 2, "left": 1, "right": 2, "channel1": 1} | {
     f"{prefix}{number}": number for prefix in ("speaker_", "channel") for number in range(2, 100)
@@ -119,9 +118,6 @@ class Division:
     def others(self, channel: int) -> list[Seconds]:
         return self.held[2 - channel]
 
-    def holds(self, channel: int, seconds: float) -> bool:
-        return any(start <= seconds < end for start, end in self.held[channel - 1])
-
     @cached_property
     def voices(self) -> Voices:
         """As if each speaker had a microphone."""
@@ -200,7 +196,8 @@ def by_speaker(streams: list[Stream], tally: Tally) -> Speakers:
 
 def around_channel(streams: list[Stream], channel: int | None, tally: Tally) -> Speakers:
     """Everyone on the main channel is heard as Moshi, so all their words are one speaker's."""
-    return _around(streams, [channel_of(stream) == channel for stream in streams], tally)
+    # Moshi stays first even without a word, or the other speaker would be taken for it.
+    return {MAIN_SPEAKER: []} | _around(streams, [channel_of(each) == channel for each in streams], tally)
 
 
 def main_first(streams: list[Stream], main: MainSpeaker, tally: Tally) -> Speakers | None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.measure.placement import Moves
@@ -203,11 +202,6 @@ class Proof:
     prefix_frames: int = 0
     longest_prefix: int = 0
     speech_frames_lost: int = 0
-
-    @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Proof":
-        """The inverse of `dataclasses.asdict`, also after JSON."""
-        return TypeAdapter(cls).validate_python(fields)
 
     def add(self, other: "Proof") -> None:
         for count in ("files", "words", "tokens", "tokens_lost", "tokens_lost_unmoved", "speech_frames_lost"):
