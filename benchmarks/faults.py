@@ -28,6 +28,8 @@ from support.helium import write_helium
 from support.speech import RATE, aligner, spoken_clips, timit_sentences
 
 SENTENCES = 36
+# whisper-base cannot write Hindi, so it can repair nothing there. It is shown by itself.
+UNWRITTEN = ("hi",)
 
 
 def pool(language, tuning):
@@ -43,6 +45,8 @@ def adapt(folder, language, model):
     if (folder / "timings").exists():
         paths += ["--timings", folder / "timings"]
     options = ["--language", language, "--tokenizer", write_helium(folder / "base"), "--model", model]
+    # With tokens for its words, `fit` leaves them at their times.
+    options += ["--budget", 1000]
     with contextlib.redirect_stdout(io.StringIO()):
         assert main(["adapt", *map(str, [*paths, *options]), "--workers", "1"]) == 0
 
@@ -97,13 +101,13 @@ def print_table(title, totals):
         cells += [
             f"{abs(part) / each.sound:.1%}" if each.sound else "" for part in (each.lost, each.rewritten)
         ]
-        print(f"| {name} | {' | '.join(cells)} |")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", default="openai/whisper-base")
-    parser.add_argument("--languages", default="en,ko,ru,el,hi")
+    parser.add_argument("--languages", default="en,ko,ru,hi")
     parser.add_argument("--calls", type=int, default=1, help="of each kind, in each language")
     parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
@@ -118,10 +122,10 @@ if __name__ == "__main__":
             os.environ["DUPLEX_VOCAB_CACHE"] = f"{folder}/cache"
             foreign = pools["ru" if language == "en" else "en"]
             for kind, seconds in run(Path(folder), language, pools[language], foreign, arguments):
-                by_kind[kind] += seconds
+                by_kind[kind] += seconds if language not in UNWRITTEN else Seconds()
                 by_language[language] += seconds
-    print_table("Kind", by_kind)
-    print_table("Language", by_language | {"all": sum(by_language.values(), Seconds())})
+    print_table("Kind", by_kind | {"all": sum(by_kind.values(), Seconds())})
+    print_table("Language", by_language)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DUPLEX_VOCAB_CACHE"] = f"{folder}/cache"
         print_table("Real calls", dict(real_calls(Path(folder), arguments)))

@@ -21,7 +21,9 @@ from duplex_vocab.corpora.audio import AudioSource
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.moshi.graft import graft
 from duplex_vocab.trainset import stretches
+from duplex_vocab.trainset.checking import CheckedChannel, Fault
 from duplex_vocab.trainset.corpus import read_names
+from duplex_vocab.trainset.training_set import Side, cut
 from support.calls import facts_of, invented_call, listed, outputs_of, rows_of, take_a_training_step
 from support.helium import write_helium
 from support.moshi import write_moshi
@@ -213,7 +215,8 @@ def test_a_graft_by_hand_is_known_to_be_stale(tmp_path, moshi, caplog):
 def mixed(tmp_path_factory):
     """A folder with many kinds of recording. Each has Bo's turns at 0, 8 and 16 s."""
     folder, korean = tmp_path_factory.mktemp("mixed"), unicodedata.normalize("NFD", "통화")
-    names = f"sound unasked held one/a two/a {korean} doubtful partial zeros mono dense sound-part-0ms empty"
+    names = f"sound unasked held one/a two/a {korean} doubtful partial zeros mono turns dense empty"
+    names += " sound-part-0ms"
     streams = write_calls(folder, [f"{name}.wav" for name in names.split()], seconds=20)
     by_name = {one.recording: [one, other] for one, other in zip(streams[::2], streams[1::2], strict=True)}
     true = {name: texts(bo) for name, (bo, _) in by_name.items()}
@@ -237,7 +240,11 @@ def mixed(tmp_path_factory):
     by_name["partial"] = [between(stream, 0, 14) for stream in by_name["partial"]]
     rewrite("zeros", lambda samples: samples * (np.arange(len(samples)) < 7 * 16_000)[:, None])
     rewrite("mono", lambda samples: samples.sum(axis=1))
-    rewrite("held", lambda samples: samples[:, ::-1] / 2, "copy")
+    rewrite("held", lambda samples: np.pad(samples[:, ::-1] / 2, ((0, 32_000), (0, 0)), "wrap"), "copy")
+    rewrite("turns", lambda samples: samples.sum(axis=1))
+    rttm = (f"SPEAKER turns 1 {at} 4.1 <NA> <NA> S{at // 4 % 2} <NA> <NA>\n" for at in range(0, 20, 4))
+    (folder / "calls/turns.rttm").write_text("".join(rttm))
+    by_name["turns"] = [replace(stream, speaker=None, extra={}) for stream in by_name["turns"]]
     by_name["dense"][0].words = [
         ("ótrúlega" * 3 + text, *times) for text, *times in by_name["dense"][0].words
     ]
@@ -264,6 +271,7 @@ def mixed(tmp_path_factory):
         ("doubtful", "trimmed", "over the loss limit"),
         ("partial", "trimmed", "speech without words"),
         ("zeros", "trimmed", "the sound drops out"),
+        ("turns", "repaired", "mono, split by its turns"),
         ("mono", "repaired", "mono, split by its turns"),
     ],
 )
@@ -282,7 +290,7 @@ def test_the_lists_hold_what_the_verdicts_say(mixed):
     )
     assert [each["path"] for each in listed(out, "eval")] == ["data/held.wav"]
     assert sum(lengths) == pytest.approx(facts["seconds_kept"], abs=0.01)
-    assert facts["seconds_kept"] + sum(facts["seconds_left_out"].values()) == pytest.approx(13 * 20)
+    assert facts["seconds_kept"] + sum(facts["seconds_left_out"].values()) == pytest.approx(15 * 20 - 18)
     assert (
         main_words(out / "data/two/a.json") == true["two/a"]
         and main_words(out / "data/mono.json") == true["mono"]
@@ -297,6 +305,16 @@ def test_a_cut_takes_both_channels_and_the_words_keep_their_sound(mixed):
     for _, (start, _), speaker in alignments_of(second.with_suffix(".json")):
         assert samples[round(start * rate) :][: rate // 2, int(speaker != "SPEAKER_MAIN")].any()
     assert not samples[: 3 * rate, 0].any() and samples[: 3 * rate, 1].any()  # it begins in Al's turn
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 5)), max_size=6), st.integers(0, 38))
+def test_every_part_has_a_word_of_moshis_and_breaks_none(words, fault):
+    words = [("네네네네", start / 4, (start + length) / 4) for start, length in words]
+    channel = CheckedChannel(1, [Stream("a", "ko", words)])
+    cut(side := Side("a", channel, [Fault("loop", fault / 4, fault / 4 + 0.5, False)]), "a", 12)
+    for part in side.parts:
+        assert any(part.start_s <= start < part.end_s for _, start, _ in words)
+        assert not any(start < edge < end for _, start, end in words for edge in part[2:])
 
 
 def test_personaplex_gets_both_prompts_and_loses_nothing(tmp_path):

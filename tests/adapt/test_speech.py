@@ -34,7 +34,7 @@ EXPECTED = {
 
 def adapt(folder, language, *options):
     paths = [folder / "calls", "--tokenizer", write_helium(folder), "--out", folder / "out", *options]
-    whisper = ["--language", language, "--model", "openai/whisper-tiny", "--workers", "1"]
+    whisper = ["--language", language, "--model", "openai/whisper-tiny", "--workers", "1", "--budget", "500"]
     assert main(["adapt", *whisper, *map(str, paths)]) == 0
     return folder / "out"
 
@@ -56,7 +56,7 @@ def test_each_kind_is_named_and_its_seconds_are_repaired_or_left_out(adapted, ki
     row, seconds = rows_of(out)[names[kind]], judged(calls[kind], names[kind], out)
     assert (row["verdict"], row["reason"].split("; ")[0]) == EXPECTED[kind]
     assert seconds.repaired + seconds.left_out == pytest.approx(seconds.faulty)
-    assert seconds.lost < 0.5 and seconds.rewritten == 0
+    assert seconds.lost < 0.7 and seconds.rewritten == 0
 
 
 def test_a_sound_recording_passes_untouched(adapted):

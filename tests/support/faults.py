@@ -199,7 +199,8 @@ def _foreign_call(_, __, foreign):
 
 def _foreign_turns(turns, _, foreign):
     turns = in_turn([*turns, *foreign[:4]], random.Random(0))
-    return _plain(turns, faulty=turns[-4:], must_go=True)
+    # The user may speak any language, so those two turns count neither way.
+    return Call([*turns[:-4], *turns[-4::2]], sound_of(turns), faulty=turns[-4::2], must_go=True)
 
 
 def _mono(turns, *_):

@@ -4,11 +4,13 @@ docs/training-moshi.md states the rules. The thresholds were chosen with `benchm
 """
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from functools import cached_property, partial
 from itertools import compress
-from statistics import fmean
+from statistics import fmean, median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import WhisperFiles
@@ -18,6 +20,7 @@ from duplex_vocab.core.errors import SECONDS
 from duplex_vocab.core.records import Recording, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.text.languages import own_scripts, script_share
 from duplex_vocab.text.words import is_word
 from duplex_vocab.trainset.speakers import (
     Division,
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
     from duplex_vocab.align.aligner import Aligner
 
 # Raise it when a result changes. Stored results hold Whisper's work, so they outlive other changes of code.
-VERSION = 2
+VERSION = 3
 # In seconds: how far a word may lie from its sound, and the pause that ends a turn.
 _SLACK, _PAUSE = 0.3, 1.0
 # Speech without words up to this length is a laugh or a hum. Words over mere noise may last as long.
@@ -45,14 +48,18 @@ _DISTRUSTED_SHARE, _DISTRUSTED_SHARE_WITHOUT_WHISPER = 0.5, 0.2
 # Whisper hears given timings in blocks of words: one in four at first, and all if one of those fails.
 _BLOCK_WORDS, _SAMPLED_EVERY = 40, 4
 # Given onsets are wrong if they lie this many seconds from Whisper's, where it hears the words clearly.
-_DRIFT_SECONDS, _CLEAR_MISMATCH = 0.4, 0.6
-# Above this mismatch, a channel's losses do not tell a wrong transcript from a language that is hard to hear.
-_DEAF_MISMATCH = 0.8
+_DRIFT_SECONDS, _JUDGED_WORDS, _CLEAR_RATIO = 0.4, 4, 0.6
+# Above this loss ratio, losses do not tell a wrong transcript from a language that is hard to hear.
+_DEAF_RATIO = 0.8
 # A word's surprise is how far Whisper's attention strays from it: about 1.5 on its own speech and 4 on other.
-# The bar lies between the first two, by how hard the channel is. Whisper's own text is doubted sooner.
-_ASTRAY, _ASTRAY_IF_HARD, _ASTRAY_IF_TRANSCRIBED = 3.4, 3.7, 2.7
+# The bar lies in this range, by how hard the channel is. Whisper's own text is doubted sooner.
+_ASTRAY, _ASTRAY_IF_TRANSCRIBED, _STRAYING = (3.4, 3.7), (2.7, 3.4), 3.0
+# The aligner's mismatch above which a whole piece is wrong, and below which doubted words are believed again.
+_SURE_MISMATCH, _FITTING_MISMATCH = 0.85, 0.7
 # The evidence that makes a run of words wrong, and the most that one word gives.
 _ENOUGH_EVIDENCE, _MOST_EVIDENCE = 15, 6
+# Doubted words stay if Whisper writes this share of their letters. Unrelated text shares about a third.
+_ALIKE = 0.5
 _OF_THE_TRANSCRIPT = ("wrong_words", "wrong_times", "words_without_speech", "loop")
 # What the aligner adds to its records for this check alone.
 _EVIDENCE = ("word_losses", "word_surprises", "surprise", "drift_s")
@@ -125,8 +132,9 @@ def speaker_of(stream: Stream) -> str | None:
     return stream.speaker if number is None else f"channel {number}"
 
 
-def _letters(text: str) -> int:
-    return sum(map(str.isalnum, text))
+def _letters(text: str) -> str:
+    """Decomposed, so that a Korean syllable or an accented letter can match in part."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFD", text.casefold())))
 
 
 def _lies_in(stretches: list[Seconds], word: Word) -> bool:
@@ -139,7 +147,7 @@ def _on_channel(stream: Stream, number: int | None) -> Stream:
     return replace(stream, extra=extra | ({"channel": number} if number else {}))
 
 
-def mismatch_of(pieces: Iterable[Stream]) -> float | None:
+def _loss_ratio(pieces: Iterable[Stream]) -> float | None:
     """The words' loss under their sound over their loss under silence. Sound does not help wrong words."""
     losses = [pair for piece in pieces for pair in piece.extra.get("word_losses", ())]
     heard, unheard = (sum(pair[side] for pair in losses) for side in (0, 1))
@@ -148,21 +156,31 @@ def mismatch_of(pieces: Iterable[Stream]) -> float | None:
 
 def misfits(pieces: list[Stream]) -> Iterator[Fault]:
     """Where one channel's words are not those of its sound. The channel itself sets the standard."""
-    surprises = [surprise for _, surprise in _evidence(pieces, "word_surprises")]
-    if not surprises or (usual := mismatch_of(pieces)) is None:
+    if (usual := _loss_ratio(pieces)) is None:
         return
-    runs = list(_astray(pieces, min(max(_ASTRAY, fmean(surprises) + 0.6), _ASTRAY_IF_HARD)))
-    if usual < _DEAF_MISMATCH:
-        # Halfway between this channel's mismatch and that of wrong words.
-        bar = (max(usual, 0.5) + 1) / 2
-        losses = _evidence(pieces, "word_losses")
-        runs += _high_runs((word, heard - bar * unheard) for word, (heard, unheard) in losses)
-    for run in runs:
-        is_loop = 3 * len({text for text, _, _ in run}) <= len(run)
-        yield Fault("loop" if is_loop else "wrong_words", run[0][1], max(run[-1][1:]))
+    runs = list(_astray(pieces, *_ASTRAY))
+    if usual < _DEAF_RATIO:
+        # Halfway between this channel's ratio and that of wrong words. Two weak signs make a strong one.
+        bar, losses = (max(usual, 0.3) + 1) / 2, _evidence(pieces, "word_losses")
+        surprises = dict(_evidence(pieces, "word_surprises"))
+        runs += _high_runs(
+            (word, heard - bar * unheard + _weight(word) * (surprises.get(word, 0) - _STRAYING))
+            for word, (heard, unheard) in losses
+        )
+    judged = (piece for piece in pieces if len(piece.words) >= _JUDGED_WORDS)
+    runs += [piece.words for piece in judged if piece.extra.get("mismatch", 0) > _SURE_MISMATCH]
+    words = sorted({word for run in runs for word in run}, key=lambda word: word[1])
+    for first, last in merged(((start, max(start, end)) for _, start, end in words), _PAUSE):
+        texts = [text for text, start, _ in words if first <= start <= last]
+        yield Fault("loop" if 3 * len(set(texts)) <= len(texts) else "wrong_words", first, last)
     for piece in pieces:
-        if piece.extra.get("drift_s", 0) > _DRIFT_SECONDS and (mismatch_of([piece]) or 1) < _CLEAR_MISMATCH:
+        drifts = piece.extra.get("drift_s", 0) > _DRIFT_SECONDS and len(piece.words) >= _JUDGED_WORDS
+        if drifts and (_loss_ratio([piece]) or 1) < _CLEAR_RATIO:
             yield Fault("wrong_times", *extent(piece))
+
+
+def _foreign(streams: list[Stream]) -> list[Seconds]:
+    return [tuple(stream.extra["piece"]) for stream in streams if stream.extra.get("other_language")]
 
 
 def _evidence(pieces: list[Stream], key: str) -> list[tuple[Word, Any]]:
@@ -170,10 +188,15 @@ def _evidence(pieces: list[Stream], key: str) -> list[tuple[Word, Any]]:
     return sorted((pair for pair in pairs if pair[1]), key=lambda pair: pair[0][1])
 
 
-def _astray(pieces: list[Stream], bar: float) -> Iterator[list[Word]]:
+def _weight(word: Word) -> int:
     """A longer word tells more. Its bytes are a fair length in any script."""
-    surprises = _evidence(pieces, "word_surprises")
-    return _high_runs((word, min(len(word[0].encode()), 8) * (own - bar)) for word, own in surprises)
+    return min(len(word[0].encode()), 8)
+
+
+def _astray(pieces: list[Stream], lowest_bar: float, highest_bar: float) -> Iterator[list[Word]]:
+    if surprises := _evidence(pieces, "word_surprises"):
+        bar = min(max(lowest_bar, fmean(own for _, own in surprises) + 0.6), highest_bar)
+        yield from _high_runs((word, _weight(word) * (own - bar)) for word, own in surprises)
 
 
 def _high_runs(scored: Iterable[tuple[Word, float]]) -> Iterator[list[Word]]:
@@ -210,7 +233,7 @@ class RecordingCheck:
 
     def run(self, given: list[Stream], main: Sequence[int]) -> list[CheckedChannel]:
         """Every channel. Given timings are checked on the `main` channels, and elsewhere if those fail."""
-        streams = [stream for stream in given or self._aligned(self.recording.segments) if stream.words]
+        streams = [stream for stream in given or self.aligned(self.recording.segments) if stream.words]
         recorded = self.voices
         division = None if recorded.channels_differ() else self._divide(streams)
         if division:
@@ -218,11 +241,11 @@ class RecordingCheck:
         channels = self._by_turns(streams, division) if division else self._by_sound(streams, bool(given))
         checks = [ChannelCheck(self, channel, bool(given)) for channel in channels]
         # Words that found no channel, or no time.
-        stated = sum(_letters(each.text) for each in self.recording.segments) / 2
+        stated = sum(len(_letters(each.text)) for each in self.recording.segments) / 2
         if given:
-            stated = 0.9 * sum(_letters(text) for text, _, _ in words_of(given))
+            stated = 0.9 * sum(len(_letters(text)) for text, _, _ in words_of(given))
         has_strays = (
-            sum(_letters(word[0]) for check in checks for word in check.words) < stated and not division
+            sum(len(_letters(word[0])) for check in checks for word in check.words) < stated and not division
         )
         for check in sorted(checks, key=lambda check: check.channel.number not in main):
             is_needed = not given or check.channel.number in (None, *main)
@@ -245,7 +268,7 @@ class RecordingCheck:
             self._mark_division(division, channels)
         return channels
 
-    def _aligned(self, segments: list[Segment]) -> list[Stream]:
+    def aligned(self, segments: list[Segment]) -> list[Stream]:
         if not segments or not self.aligner:
             return []
         return self.aligner.align(replace(self.recording, segments=segments), self.voices)
@@ -300,12 +323,13 @@ class RecordingCheck:
         if untimed == self.recording.segments or not any(check.aligner for check in checks):
             return checks
         better = []
-        for old, channel in zip(checks, self._by_sound(self._aligned(untimed), False), strict=True):
+        for old, channel in zip(checks, self._by_sound(self.aligned(untimed), False), strict=True):
             new = ChannelCheck(self, channel, is_given=False)
             if old.is_distrusted or has_strays:
                 new.judge()
                 channel.faults += [Fault("wrong_times", *extent(stream)) for stream in channel.streams]
-            better.append(new if new.is_judged and new.words and not new.is_distrusted else old)
+            fits = channel.mismatch is not None and channel.mismatch < _FITTING_MISMATCH
+            better.append(new if fits and not new.is_distrusted else old)
         return better
 
     def _missing_turns(self, streams: list[Stream]) -> list[Fault]:
@@ -430,12 +454,40 @@ class ChannelCheck:
             pieces = [piece for block in sample for piece in hear(block)]
             if self.wrong or any(misfits(pieces)):
                 pieces += [piece for block in blocks if block not in sample for piece in hear(block)]
-        if (mismatch := mismatch_of(pieces)) is not None:
-            self.channel.mismatch = round(mismatch, 3)
+        if judged := [piece for piece in pieces if "mismatch" in piece.extra]:
+            mean = fmean((each.extra["mismatch"] for each in judged), [len(each.words) for each in judged])
+            self.channel.mismatch = round(mean, 3)
         self.channel.faults += [
             Fault("wrong_times", *extent(each)) for each in pieces if each.extra.get("shifted_s")
         ]
-        return [Fault(reason, *self._whole_speech(start, end)) for reason, start, end, _ in misfits(pieces)]
+        faults = (self._second_opinion(aligner, fault) for fault in misfits(pieces))
+        return [
+            Fault(fault.reason, *self._whole_speech(fault.start_s, fault.end_s)) for fault in faults if fault
+        ]
+
+    def _second_opinion(self, aligner: "Aligner", fault: Fault) -> Fault | None:
+        """Whisper's words are often the worse ones, so words stay if it writes much the same there."""
+        if fault.reason != "wrong_words":
+            return fault
+        span = fault.start_s, fault.end_s
+        heard = self._hear(aligner, widened([self._whole_speech(*span)], _SLACK))
+        own = [word for word in self.words if span[0] <= word[1] <= span[1]]
+        new = [word for word in words_of(heard) if word[1] < span[1] + _SLACK and span[0] - _SLACK < word[2]]
+        ours, theirs = (
+            [(letter, word[1]) for word in words for letter in _letters(word[0])] for words in (own, new)
+        )
+        matcher = SequenceMatcher(
+            None, [each[0] for each in ours], [each[0] for each in theirs], autojunk=False
+        )
+        if not theirs or matcher.ratio() < _ALIKE:
+            return fault
+        blocks = matcher.get_matching_blocks()
+        drift = median(abs(ours[a + n][1] - theirs[b + n][1]) for a, b, size in blocks for n in range(size))
+        return fault._replace(reason="wrong_times") if drift > _DRIFT_SECONDS else None
+
+    def _hear(self, aligner: "Aligner", stretches: Iterable[Seconds]) -> list[Stream]:
+        spans = [(max(0, round(start * SAMPLE_RATE)), round(end * SAMPLE_RATE)) for start, end in stretches]
+        return aligner.transcribe(self.whole.recording, self.voices, {self.index: spans})
 
     def _whole_speech(self, start: float, end: float) -> Seconds:
         """A wrong word may fit by chance, so the others on its run of speech go with it."""
@@ -448,12 +500,13 @@ class ChannelCheck:
             channel.streams, channel.faults = [], [Fault("other_language", 0, SECONDS, False)]
         if channel.other_language or not self.is_judged:
             return
-        channel.streams = without_words_in(channel.streams, (fault[1:3] for fault in self.wrong))
-        own_words = len(words_of(channel.streams))
-        self.whole.tally.drop("words_that_do_not_match_their_sound", len(self.words) - own_words)
-        if self.index is not None:
+        if self.index is not None and not self.is_distrusted:
             named = [stream for stream in channel.streams if stream.speaker != f"channel{channel.number}"]
             channel.faults += [Fault("second_speaker", *turn, False) for turn in second_speakers(named)]
+        channel.streams = without_words_in(channel.streams, (fault[1:3] for fault in self.wrong))
+        channel.streams += self._retimed()
+        own_words = len(words_of(channel.streams))
+        self.whole.tally.drop("words_that_do_not_match_their_sound", max(0, len(self.words) - own_words))
         written = self._transcribed()
         channel.streams += written
         wordless = list(without_words(self.speech, spans_of(words_of(channel.streams))))
@@ -470,6 +523,17 @@ class ChannelCheck:
             channel.faults += [Fault("speech_without_words", *each) for each in merged(filled, _PAUSE)]
         self._measure(own_words >= len(words_of(written)), wordless)
 
+    def _retimed(self) -> list[Stream]:
+        """The words that are right but for their times, each run in the gap that it has left."""
+        late = [fault[1:3] for fault in self.wrong if fault.reason == "wrong_times"]
+        late = without(late, (fault[1:3] for fault in self.wrong if fault.reason in ("wrong_words", "loop")))
+        free = without(widened(late, _PAUSE), spans_of(words_of(self.channel.streams)))
+        own, cues = [word for word in self.words if touches(late, word[1], word[1])], []
+        for start, end in shared(free, [(0, self.voices.seconds)]):
+            if text := " ".join(text for text, onset, _ in own if start <= onset < end):
+                cues.append(Segment(text, start, end, channel=self.index))
+        return self.whole.aligned(cues)
+
     def _transcribed(self) -> list[Stream]:
         wordless = list(without_words(self.speech, said := spans_of(words_of(self.channel.streams))))
         if not wordless or not (aligner := self.aligner):
@@ -481,31 +545,34 @@ class ChannelCheck:
                 f"Some recordings were transcribed as {aligner.heard_as}. Unless the model was tuned on "
                 "their own language, they have that other language's words."
             )
-        written = self._write(aligner, wordless, said)
-        # Among other speech, Whisper translates a foreign turn or invents one. Alone, it may know better.
-        doubted = [
-            self._whole_speech(run[0][1], run[-1][2]) for run in _astray(written, _ASTRAY_IF_TRANSCRIBED)
-        ]
-        written = without_words_in(written, widened(doubted, _SLACK))
-        for stretch in merged(doubted):
-            again = self._write(aligner, shared(wordless, [stretch]), [*said, *spans_of(words_of(written))])
-            written += without_words_in(again, ((run[0][1], run[-1][2]) for run in _astray(again, _ASTRAY)))
-        return written
-
-    def _write(self, aligner: "Aligner", wordless: list[Seconds], said: list[Seconds]) -> list[Stream]:
         # With the edges of their sound, but none of a word that is there already.
         stretches = without(widened(wordless, _SLACK + PAD_MS / 1000), said)
-        spans = [
-            (max(0, round(start * SAMPLE_RATE)), round(end * SAMPLE_RATE))
-            for start, end in stretches
-            if touches(wordless, start, end)
+        heard = self._hear(aligner, (span for span in stretches if touches(wordless, *span)))
+        skipped = merged(without_words(wordless, spans_of(words_of(heard))), _PAUSE)
+        for span in (span for span in skipped if duration([span]) > _BRIEF_SECONDS):
+            if again := self._hear(
+                aligner, turn := shared(stretches, widened([self._whole_speech(*span)], _SLACK))
+            ):
+                heard = [*without_words_in(heard, turn), *(each for each in heard if not each.words), *again]
+        # Among other speech, Whisper translates or spells out a foreign turn. Alone, it names the language.
+        doubted = [
+            self._whole_speech(run[0][1], run[-1][2]) for run in _astray(heard, *_ASTRAY_IF_TRANSCRIBED)
         ]
-        streams = aligner.transcribe(self.whole.recording, self.voices, {self.index: spans})
-        for stream in streams:
-            if stream.extra.get("other_language"):
-                foreign = merged(shared(wordless, [tuple(stream.extra["piece"])]), _PAUSE)
-                self.channel.faults += [Fault("other_language", *span, False) for span in foreign]
-        return [stream for stream in streams if stream.words]
+        foreign = _foreign(heard) + self._foreign_alone(aligner, merged(doubted))
+        if foreign:
+            foreign += self._foreign_alone(aligner, without(merged(wordless, _PAUSE), foreign))
+        turns = merged(shared(wordless, foreign), _PAUSE)
+        self.channel.faults += [Fault("other_language", *turn, False) for turn in turns]
+        # A language that Whisper knows poorly may come out in Latin letters.
+        scripts = own_scripts(aligner.language)
+        return [
+            stream
+            for stream in without_words_in(heard, foreign)
+            if script_share("".join(text for text, _, _ in stream.words), scripts) > 0.25
+        ]
+
+    def _foreign_alone(self, aligner: "Aligner", turns: list[Seconds]) -> list[Seconds]:
+        return [span for turn in turns for span in _foreign(self._hear(aligner, widened([turn], _SLACK)))]
 
     def _measure(self, is_mostly_own: bool, wordless: list[Seconds]) -> None:
         channel = self.channel

@@ -167,8 +167,7 @@ class Corpus:
                 member.seconds, member.channels, member.linkable_seconds, member.content = found["facts"]
                 member.reason = "mono" if found["lacks_turns"] and not one_speaker else ""
                 # The larger file has lost less to a codec.
-                rank = [member.name not in leave_out, member.name not in preferred, not found["has_words"]]
-                rank.append(-tasks[key].seconds)
+                rank = not found["has_words"], -tasks[key].seconds
                 if not member.reason:
                     prints = bytes.fromhex(found["fingerprint"])
                     comparable[are_sides and found["is_left_louder"]].append((rank, member, prints))
@@ -176,9 +175,16 @@ class Corpus:
                 member.reason, member.detail = "asked", ""
         for group in comparable.values():
             _, members, fingerprints = zip(*sorted(group, key=lambda each: each[0]), strict=True)
+            copies = defaultdict(list)
             for copy, original in find_copies(fingerprints).items():
-                if not members[copy].reason:
-                    members[copy].reason, members[copy].detail = "copy", members[original].name
+                copies[original].append(members[copy])
+            for original, others in copies.items():
+                # The user's word on one of them holds for all.
+                alike = [members[original], *others]
+                first = min(alike, key=lambda each: (not each.reason, each.name not in preferred))
+                for member in alike:
+                    if member is not first and not member.reason:
+                        member.reason, member.detail = "copy", first.name
 
     def check(self, main: Sequence[int], one_speaker: bool) -> None:
         """Give each recording that is still kept its words, matched to their sound."""

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import PositiveInt, TypeAdapter
 
+from duplex_vocab.align.voices import Seconds
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import current_worker, software
 from duplex_vocab.core.records import Stream
@@ -133,7 +134,7 @@ def sides_of(member: Member, settings: TrainingSettings, stem: str = "") -> list
             faults += [Fault("over_loss_limit", *stretch, False) for stretch in stretches]
         own_stem = f"{stem}-swapped" if place else stem
         sides.append(Side(own_stem if place else member.name, channel, faults))
-        _cut(sides[-1], own_stem, member.seconds)
+        cut(sides[-1], own_stem, member.seconds)
     return sides
 
 
@@ -141,10 +142,10 @@ def _doubtful(channel: CheckedChannel, settings: TrainingSettings) -> list[Strea
     return [each for each in channel.streams if is_over_loss_limit(each, settings.loss_limit, QuietTally())]
 
 
-def _cut(side: Side, stem: str, seconds: float) -> None:
+def cut(side: Side, stem: str, seconds: float) -> None:
     """What is still wrong goes on both channels, with any word of Moshi's that the cut would break."""
     words, number = words_of(side.channel.streams), side.channel.number
-    spoken = [(start, max(start, end)) for _, start, end in words]
+    spoken = [span for word in words for span in spans_of([word])]
     # A fault past the end shows that the audio is cut short, so it is put at the end.
     side.faults = [
         fault._replace(
@@ -153,9 +154,10 @@ def _cut(side: Side, stem: str, seconds: float) -> None:
         for fault in side.faults
     ]
     cuts = widened((fault[1:3] for fault in side.faults if not fault.is_repaired), _CUT_MARGIN)
-    cuts = merged([*cuts, *(span for span in spoken if touches(cuts, *span))])
-    said = spans_of(words)
-    spans = [span for span in without([(0, seconds)], cuts) if shared(said, [span])]
+    while broken := [span for span in spoken if _has_an_edge_in(span, cuts)]:
+        cuts = merged([*cuts, *broken])
+    spans = [(round(start, 3), round(end, 3)) for start, end in without([(0, seconds)], cuts)]
+    spans = [(start, end) for start, end in spans if any(start <= word[1] < end for word in words)]
     if not cuts and not spans:
         causes = [
             fault.reason for fault in side.faults if fault.reason in ("wrong_words", "words_without_speech")
@@ -167,9 +169,12 @@ def _cut(side: Side, stem: str, seconds: float) -> None:
         _LEAST_SHARE_KEPT * seconds
     ):
         side.parts = [
-            Part(f"{stem}-part-{round(start * 1000)}ms", number, round(start, 3), round(end, 3))
-            for start, end in spans
+            Part(f"{stem}-part-{round(start * 1000)}ms", number, start, end) for start, end in spans
         ]
+
+
+def _has_an_edge_in(span: Seconds, cuts: list[Seconds]) -> bool:
+    return touches(cuts, *span) and any(span[0] < edge < span[1] for each in cuts for edge in each)
 
 
 def outcome_of(member: Member, sides: list[Side], settings: TrainingSettings) -> Outcome:
@@ -197,7 +202,7 @@ def outcome_of(member: Member, sides: list[Side], settings: TrainingSettings) ->
         sum(len(side.parts) for side in sides),
         [each for each in sides[0].faults if not each.is_repaired],
     )
-    if not parts and duration(cut[1:3] for cut in cuts) < member.seconds:
+    if not parts and duration(each[1:3] for each in cuts) < member.seconds:
         reasons.append("too_little_left")
     phrases = [REASONS[key].phrase for key in reasons]
     row = Row(

@@ -24,7 +24,8 @@ REASONS = {
         "words without speech", "Check that the timings or transcripts are of this audio, and all of it."
     ),
     "wrong_words": Reason(
-        "the transcript does not fit the sound", "Check that each transcript has the stem of its own audio."
+        "the transcript does not fit the sound",
+        "Listen to these stretches. If whole transcripts are wrong, check that each has its audio's stem.",
     ),
     "wrong_times": Reason("words at the wrong times", "Check the clock of the timings or subtitles."),
     "loop": Reason("a recogniser repeated itself", "Transcribe these recordings again."),
@@ -84,7 +85,7 @@ class Row:
     speech_with_words: float | None = None
     # The share of all speech in which both speak.
     overlap: float | None = None
-    # The transcript's loss under its sound over its loss without it, before repair. Wrong text is near 1.
+    # The aligner's, before repair: 0 where the words fit their sound, and 1 for another call's.
     mismatch: float | None = None
     tokens: int = 0
     tokens_lost: int = 0
