@@ -1,6 +1,6 @@
 """Recordings in, timings out: the model, a method, and the steps between."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -186,22 +186,18 @@ class Aligner:
                 f"The cues of {private(recording.name)} are all {abs(shift):.1f} s "
                 f"{'early' if shift > 0 else 'late'}, and were shifted to their speech."
             )
-        segments, dropped = (
-            [shifted(cue, shift) for cue in each] for each in (recording.segments, recording.dropped_cues)
-        )
-        wordless = dropped + [cue for cue in segments if cue.end_s is not None and not self._count([cue])]
-        unspoken = [sum(segment_span(cue, voices.length)) // 2 for cue in wordless]
+        segments = [shifted(cue, shift) for cue in recording.segments]
+        wordless = [shifted(cue, shift) for cue in recording.dropped_cues]
+        wordless += [cue for cue in segments if cue.end_s is not None and not self._count([cue])]
+        middles = [sum(segment_span(cue, voices.length)) // 2 for cue in wordless]
         for channel, own in self._by_channel(recording.name, segments, voices, locator).items():
-            origin, may_join = (
-                self._origin(recording, channel, shift),
-                partial(self._may_join, voices, channel, unspoken),
-            )
+            origin = self._origin(recording, channel, shift)
+            may_join = partial(self._may_join, voices, channel, middles)
             margin = 0 if self.is_precise else _REFERENCE_MARGIN
             # The stated channels of a mix overlap in time, so they are not joined.
             for stated in dict.fromkeys(segment.channel for segment in own):
-                cues = ordered_cues(
-                    [each for each in own if each.channel == stated], voices.length, self._split, self.tally
-                )
+                alike = [each for each in own if each.channel == stated]
+                cues = ordered_cues(alike, voices.length, self._split, self.tally)
                 for start, end, entries in join_cues(cues, may_join):
                     span = max(0, start - margin), min(voices.length, end + margin)
                     yield Chunk(voices.track(channel), [span], entries, origin)
@@ -237,7 +233,7 @@ class Aligner:
         return heard
 
     def _may_join(
-        self, voices: Voices, channel: int | None, unspoken: list[int], one: Cue, other: Cue
+        self, voices: Voices, channel: int | None, wordless: list[int], one: Cue, other: Cue
     ) -> bool:
         """Speech without words between two cues would draw their words to itself."""
         (start, end, entries), (next_start, next_end, more) = one, other
@@ -245,7 +241,7 @@ class Aligner:
             return False
         if not self.is_precise:
             return next_start - end <= _REFERENCE_GAP
-        has_dropped_cue = any(end < middle < next_start for middle in unspoken)
+        has_dropped_cue = any(end < middle < next_start for middle in wordless)
         return not has_dropped_cue and not voices.has_speech(
             channel, end + _CUE_SLACK, next_start - _CUE_SLACK
         )
@@ -360,37 +356,38 @@ class Aligner:
         results = self.batcher.run(windows, self.transcriber.frames, write, decodes=True)
         late = iter(self._timed([window for window, _, timed in results if window.entries and not timed]))
         found: list[list[Stream]] = []
-        halved, alone = list[tuple[int, Chunk]](), list[tuple[int, Chunk]]()
+        retries = defaultdict[Attempt, list[tuple[int, Chunk]]](list)
         for index, (window, written, timed) in enumerate(results):
-            found.append(self._records(window, timed) if timed else next(late) if window.entries else [])
-            stretches, words = window.stretches, [word for stream in found[index] for word in stream.words]
             if written.other_language:
-                self.tally.drop(written.fault, len(stretches))
-                self.tally.warn(
-                    f"{private(window.origin.clip)} has speech in another language "
-                    f"({written.other_language}), which got no words. Check --language."
-                )
-                extra = window.described() | {"other_language": written.other_language}
-                found[index] = [replace(self._blank, recording=window.origin.clip, extra=extra)]
+                found.append([self._foreign(window, written)])
             elif written.fault and (parts := halves(window)):
-                halved += [(index, part) for part in parts]
+                found.append([])
+                retries["halved" if attempt == "first" else attempt] += [(index, part) for part in parts]
             else:
                 self.tally.drop(written.fault, bool(written.fault))
-                for span in missed(stretches, words):
-                    if attempt == "alone" or [span] == stretches:
-                        seconds = (span[1] - span[0]) / SAMPLE_RATE - 2 * PAD_MS / 1000
-                        self.tally.drop("milliseconds_of_speech_without_words", max(0, round(1000 * seconds)))
+                found.append(self._records(window, timed) if timed else next(late) if window.entries else [])
+                for span in missed(
+                    window.stretches, [word for stream in found[index] for word in stream.words]
+                ):
+                    if attempt == "alone" or [span] == window.stretches:
+                        milliseconds = (span[1] - span[0]) * 1000 // SAMPLE_RATE - 2 * PAD_MS
+                        self.tally.drop("milliseconds_of_speech_without_words", max(0, milliseconds))
                     else:
-                        alone.append((index, replace(window, stretches=[span], entries=[])))
-        retries: list[tuple[list[tuple[int, Chunk]], Attempt]] = [(halved, "halved"), (alone, "alone")]
-        for again, kind in retries:
-            if again:
-                redone = self._transcribed(
-                    [window for _, window in again], kind if attempt != "alone" else attempt
-                )
-                for (index, _), streams in zip(again, redone, strict=True):
-                    found[index] += streams
+                        retries["alone"].append((index, replace(window, stretches=[span], entries=[])))
+        for kind, again in retries.items():
+            redone = self._transcribed([window for _, window in again], kind)
+            for (index, _), streams in zip(again, redone, strict=True):
+                found[index] += streams
         return [_merged(streams, window) for streams, window in zip(found, windows, strict=True)]
+
+    def _foreign(self, window: Chunk, written: Written) -> Stream:
+        self.tally.drop(written.fault, len(window.stretches))
+        self.tally.warn(
+            f"{private(window.origin.clip)} has speech in another language ({written.other_language}), which "
+            "got no words. Check --language."
+        )
+        extra = window.described() | {"other_language": written.other_language}
+        return replace(self._blank, recording=window.origin.clip, extra=extra)
 
     def _write(self, windows: Sequence[Chunk], is_retry: bool) -> list[tuple[Chunk, Written, Timed | None]]:
         """Each window with its words, which are timed on the same encoder output where they can be."""

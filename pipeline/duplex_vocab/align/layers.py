@@ -16,9 +16,9 @@ Bits = npt.NDArray[np.uint16]
 
 _LEAST_SCALE = 1e-12
 # The normal distribution's tail, by Abramowitz and Stegun's 26.2.18.
-_TAIL = tuple(np.float32([0.196854, 0.115194, 0.000344, 0.019527]))
+_TAIL = tuple(map(np.float32, (0.196854, 0.115194, 0.000344, 0.019527)))
 # Two to a power between 0 and 1.
-_POWER, _LOG2_E = tuple(np.float32([1, 0.6951, 0.2276, 0.0771])), np.float32(np.log2(np.e))
+_POWER, _LOG2_E = tuple(map(np.float32, (1, 0.6951, 0.2276, 0.0771))), np.float32(np.log2(np.e))
 # A score this far under the highest has no weight that bfloat16 could show.
 _NEGLIGIBLE = -12
 
@@ -116,8 +116,12 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, filled: int | None = Non
     # torch's fused kernel does not use a processor's bfloat16 instructions.
     is_fused = query.device.type != "cpu" or query.dtype != torch.bfloat16
     if length == 1 and not is_fused:
-        bits = (each.contiguous().flatten(0, 1).view(torch.uint16).numpy() for each in (keys, values))
-        mixed = _attend_once(query.float().reshape(-1, HEAD_SIZE).numpy(), *bits, filled or keys.shape[2])
+        key_bits, value_bits = (
+            each.contiguous().flatten(0, 1).view(torch.uint16).numpy() for each in (keys, values)
+        )
+        mixed = _attend_once(
+            query.float().reshape(-1, HEAD_SIZE).numpy(), key_bits, value_bits, filled or keys.shape[2]
+        )
         return torch.from_numpy(mixed).to(query.dtype).view(len(query), 1, -1)
     keys, values, causal = keys[:, :, :filled], values[:, :, :filled], filled is not None and length > 1
     if is_fused:

@@ -193,7 +193,8 @@ class Whisper:
         x = x.transpose(1, 2).contiguous() + self.weights["encoder.embed_positions.weight"][: x.shape[2]]
         for layer in range(self.encoder_layers):
             block = f"encoder.layers.{layer}"
-            x = x + self.linears[f"{block}.self_attn.out_proj"](attend(*self._own_heads(x, block)))
+            query, keys, values = self._own_heads(x, block)
+            x = x + self.linears[f"{block}.self_attn.out_proj"](attend(query, keys, values))
             x = self._feed_forward(x, block)
         return self._norm(x, "encoder.layer_norm")
 

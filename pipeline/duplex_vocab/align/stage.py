@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from duplex_vocab.align.checkpoint import UnknownToWhisper, WhisperFiles, whisper_for
-from duplex_vocab.align.loss_limits import find_limit
+from duplex_vocab.align.loss_limits import find_limit, read_limits
 from duplex_vocab.align.running import causes_of, runner_for
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core.errors import InputError
@@ -71,6 +71,9 @@ class Part:
         causes = [self.source.describe(), files, SHARD_SECONDS[self.settings.device], self.max_corrupt_share]
         return Job("shards", causes, self._list)
 
+    def listed(self, store: Store) -> Any:
+        return read_json(self.listing().folder(store) / _ACCOUNT)
+
     def shard(self, content: str, recordings: Iterable[Recording] = ()) -> Job:
         options = self.source.options.model_dump(include={"language", "reserve", "remove"})
         causes = [causes_of(self.whisper, self.settings), options, content]
@@ -88,7 +91,7 @@ class Part:
         """A shard ends after a recording that its own hash chooses, so a new one changes no other shard."""
         tally, mean_seconds = QuietTally(), SHARD_SECONDS[self.settings.device]
         hashes = {file.path.absolute(): file.sha256 for file in self.files}
-        archives, elsewhere = digest(sorted(hashes.values())), {}
+        archives, elsewhere = digest(sorted(hashes.values())), dict[str, object]()
         shards: list[dict[str, Any]] = []
         has_ended = True
         for number, recording in enumerate(self.recordings(tally)):
@@ -148,6 +151,8 @@ def align_sources(
 
     `limit_is_set` says that the caller has a loss limit of its own, and needs no word about the records'.
     """
+    if settings.limits and speech:
+        read_limits(Path(settings.limits).expanduser())  # a bad file is refused before the work, not after it
     results, parts = [Aligned() for _ in speech], dict[int, list[Part]]()
     for index, (source, fetched) in enumerate(speech):
         try:
@@ -155,10 +160,11 @@ def align_sources(
         except UnknownToWhisper as unknown:
             results[index].warnings.append(f"{unknown.problem}, so it is not aligned. {unknown.mend}")
     every = [part for own in parts.values() for part in own]
-    listings = iter(_finished_listings(every, settings, runner))
+    _list_shards(every, runner)
+    _align_missing(every, settings, runner)
     for index, own in parts.items():
         if own:
-            results[index] = _gathered([(part, next(listings)) for part in own], runner.store, limit_is_set)
+            results[index] = _gathered(own, runner.store, limit_is_set)
     return results
 
 
@@ -174,32 +180,35 @@ def _parts(source: Source, fetched: Sequence[Fetched], settings: AlignSettings, 
     return [Part(source, files, whisper, settings, share) for files in split_source(source, fetched)]
 
 
-def _finished_listings(parts: list[Part], settings: AlignSettings, runner: Runner) -> list[dict[str, Any]]:
-    """Aligns every missing shard. One array, or one set of processes, serves all parts."""
-    store, jobs = runner.store, [part.listing() for part in parts]
-    for folder in filter(is_whole, (job.folder(store) for job in jobs)):
+def _list_shards(parts: Sequence[Part], runner: Runner) -> None:
+    for part in parts:
+        folder = part.listing().folder(runner.store)
         # A manifest may point to audio that is not among the corpus's files, nor in the listing's name.
-        if any(
-            _stamp(Path(path)) != stamp for path, stamp in read_json(folder / _ACCOUNT)["elsewhere"].items()
-        ):
+        elsewhere = read_json(folder / _ACCOUNT)["elsewhere"] if is_whole(folder) else {}
+        if any(_stamp(Path(path)) != stamp for path, stamp in elsewhere.items()):
             shutil.rmtree(folder)
-    listings = [read_json(folder / _ACCOUNT) for folder in runner.run("list", jobs)]
-    waiting = []
-    for part, listing in zip(parts, listings, strict=True):
-        if missing := [
-            each for each in listing["shards"] if not is_whole(part.shard(each["content"]).folder(store))
-        ]:
+    runner.run("list", [part.listing() for part in parts])
+
+
+def _align_missing(parts: Sequence[Part], settings: AlignSettings, runner: Runner) -> None:
+    """One array, or one set of processes, serves all parts."""
+    store, waiting, total = runner.store, [], 0
+    for part in parts:
+        shards = part.listed(store)["shards"]
+        missing = [each for each in shards if not is_whole(part.shard(each["content"]).folder(store))]
+        total += len(shards)
+        if missing:
             waiting.append((part, missing))
-    if not waiting:
-        return listings
-    count, total = sum(len(missing) for _, missing in waiting), sum(len(each["shards"]) for each in listings)
+    count = sum(len(missing) for _, missing in waiting)
+    if not count:
+        return
     if runner.dry:
         raise NotStored(count, total)
     # So that a worker loads each model once.
     waiting.sort(key=lambda each: each[0].whisper.name)
     largest = max((part.whisper for part, _ in waiting), key=lambda whisper: whisper.config["d_model"])
-    hearing = runner_for(settings, store, runner.workers, largest)
-    stripes = -(-hearing.processes // len(waiting))
+    whisper_runner = runner_for(settings, store, runner.workers, largest)
+    stripes = -(-whisper_runner.processes // len(waiting))
     tasks = [
         partial(part.align_shards, missing[first::stripes], store)
         for part, missing in waiting
@@ -209,30 +218,29 @@ def _finished_listings(parts: list[Part], settings: AlignSettings, runner: Runne
     log.info(
         f"[align] computing {count} of {total}: about {seconds / 60:,.0f} min of audio, with {largest.name}"
     )
-    hearing.execute("align", tasks, seconds)
-    return listings
+    whisper_runner.execute("align", tasks, seconds)
 
 
-def _gathered(parts: Sequence[tuple[Part, dict[str, Any]]], store: Store, limit_is_set: bool) -> Aligned:
+def _gathered(parts: Sequence[Part], store: Store, limit_is_set: bool) -> Aligned:
     """One source's timings and account. The limit is written in last, so a new one costs no Whisper time."""
-    source, settings, whisper = parts[0][0].source, parts[0][0].settings, parts[0][0].whisper
+    source, settings, allowed = parts[0].source, parts[0].settings, parts[0].max_corrupt_share
     language, label = source.language or "", f"{source.name} ({source.language})"
-    limit, warnings = find_limit(whisper.name, settings.method, language, settings.limits)
-    tally, counts, folders, placed = QuietTally(), Counter[str](), [], {}
+    limit, warnings = find_limit(parts[0].whisper.name, settings.method, language, settings.limits)
+    tally, counts, clips, folders, placed = QuietTally(), Counter[str](), 0, [], dict[str, Any]()
     tally.include({}, [] if limit_is_set else warnings)
-    for part, listing in parts:
+    for part in parts:
+        listing = part.listed(store)
         shards = [part.shard(each["content"]).folder(store) for each in listing["shards"]]
         job = Job("timings", [[shard.name for shard in shards], limit], partial(_join, shards, limit))
         folders.append(job.run(store))
         account = read_json(folders[-1] / _ACCOUNT)
         for each in (listing, account):
             tally.include(each["dropped"], each["warnings"])
-        counts.update(account["counts"], clips=listing["shards"][-1]["stop"] if shards else 0)
+        counts.update(account["counts"])
+        clips += sum(each["stop"] - each["first"] for each in listing["shards"])
+        clips += listing["dropped"].get("corrupt_clips", 0)
         placed |= account["channels"]
-    corrupt, allowed = tally.dropped["corrupt_clips"], parts[0][0].max_corrupt_share
-    if corrupt > allowed * (
-        clips := counts.pop("clips") + sum(each["dropped"].get("corrupt_clips", 0) for _, each in parts)
-    ):
+    if (corrupt := tally.dropped["corrupt_clips"]) > allowed * clips:
         first = next((text for text in tally.warnings if text.startswith("Skipped")), "")
         raise InputError(
             f"{corrupt:,} of the {clips:,} clips of {label} are corrupt; {allowed:.1%} may be. {first}",
@@ -245,10 +253,8 @@ def _gathered(parts: Sequence[tuple[Part, dict[str, Any]]], store: Store, limit_
         log.info(f"{recording}: {', '.join(places)}.")
     if len(placed) > _SHOWN_RECORDINGS:
         log.info('Other recordings also had their channels heard apart: see "channel" in each record.')
-    tally.drop(
-        "seconds_of_speech_without_words",
-        round(tally.dropped.pop("milliseconds_of_speech_without_words", 0) / 1000),
-    )
+    wordless = tally.dropped.pop("milliseconds_of_speech_without_words", 0)
+    tally.drop("seconds_of_speech_without_words", round(wordless / 1000))
     files, content = [folder / _TIMINGS for folder in folders], digest(list(map(content_hash, folders)))
     return Aligned(files, content, dict(sorted(tally.dropped.items())), tally.warnings, dict(counts))
 

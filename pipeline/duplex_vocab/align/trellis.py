@@ -175,7 +175,7 @@ def letter_trellis(pooled: Floats, letters: Letters, sound: Sound) -> Trellis:
 
 
 def cue_costs(cues: npt.NDArray[np.float64], letters: Letters, steps: int) -> Floats:
-    """(steps, rows), from each entry's cue in seconds. A pause may lie anywhere."""
+    """(steps, rows), from the entries' cues in seconds, if there are any. A pause may lie anywhere."""
     costs, times = np.zeros((steps, len(letters.is_pause)), np.float32), np.arange(steps) * STEP_SECONDS
     for (start, end), (first, last) in zip(cues, letters.spans, strict=False):
         if last:
