@@ -45,6 +45,8 @@ from support.speech import (
 )
 
 _PAUSE_SECONDS, _NEAR_SECONDS = 0.3, 0.25
+# The calls' word times run on into pauses, so that only one of their turns is under a second.
+_SHORT_SECONDS = {"en": 1.5, "zh-Hans": 1}
 _FILLERS = {"en": r"(?i)\b(?:u+[mh]+|m+h*m+|hm+)\b", "zh-Hans": "[嗯呃]"}
 _normalize = EnglishTextNormalizer()
 
@@ -161,7 +163,7 @@ def _is_near(word, turn):
 
 
 def short_turns(arguments):
-    """Turns under a second, without a transcript and with a cue for every turn."""
+    """Short turns, without a transcript and with a cue for every turn."""
     titles = (
         "Short turns",
         "With a word",
@@ -192,14 +194,11 @@ def short_turns(arguments):
                 aligned = hear(aligner(size), audio, cues, language)
                 for channel, words in said.items():
                     ours = _on(written, channel)
-                    short = [turn for turn in turns[channel] if turn[-1][2] - turn[0][1] < 1]
+                    short = [
+                        turn for turn in turns[channel] if turn[-1][2] - turn[0][1] < _SHORT_SECONDS[language]
+                    ]
                     placed = [
-                        "".join(
-                            w[0]
-                            for w in _on(aligned, channel)
-                            if turn[0][1] - _NEAR_SECONDS <= w[1] < turn[-1][2]
-                        )
-                        for turn in short
+                        "".join(w[0] for w in _on(aligned, channel) if _is_near(w, turn)) for turn in short
                     ]
                     counts += [
                         len(short),
