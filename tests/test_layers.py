@@ -11,7 +11,7 @@ PACKAGE = Path(duplex_vocab.__file__).parent
 # From the top down. A module imports from its own layer and those below.
 LAYERS = [
     {"__init__", "__main__", "cli"},
-    {"adapt", "adaptation", "build", "extend", "plan"},
+    {"adapt", "adaptation", "build"},
     {"config"},
     {"report"},
     {"moshi"},

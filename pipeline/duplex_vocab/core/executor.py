@@ -37,7 +37,7 @@ Call = Callable[[], Exception | None]
 
 
 # Those that read, break, classify and encode text.
-_LIBRARIES = "sentencepiece tokenizers icu4py regex numpy numba pysubs2 charset-normalizer praatio"
+_LIBRARIES = "sentencepiece tokenizers icu4py regex numpy numba pysubs2 praatio"
 _ATTEMPTS = 2
 # A log has no bar, and is told the progress this often.
 _LOG_SECONDS = 600
