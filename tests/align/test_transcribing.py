@@ -14,7 +14,7 @@ from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.corpora.manifest import load_manifest
 from duplex_vocab.text.words import strip_punctuation
-from support.speech import RATE, aligner, hear, join, spoken_clips, trimmed, tune, words_of
+from support.speech import RATE, aligner, hear, join, spoken_clips, timit_sentences, trimmed, tune, words_of
 from support.stock_whisper import load_stock
 from support.two_channels import make_call, sample_turns, words_on
 
@@ -80,6 +80,17 @@ def test_a_loop_costs_only_the_seconds_around_it(monkeypatch):
     words = plain(text for text, _, _ in stream.words)
     assert "chicago" in words and "thank" not in words and tally.dropped["loops_of_repeated_text"] == 1
     assert 800 < tally.dropped["milliseconds_of_speech_without_words"] < 4000
+
+
+def test_a_sentence_alone_is_not_written_twice(kit):
+    """whisper-tiny goes on after a short sentence when its encoder is cut."""
+    clips = {
+        clip.text: clip for clip in timit_sentences(kit) if clip.text.startswith(("Norw", "Alim", "Fum"))
+    }
+    for clip in clips.values():
+        streams = hear(aligner("tiny"), clip.samples[None], [], transcribe=True)
+        assert len(words_of(streams)) == pytest.approx(len(clip.text.split()), abs=2), clip.text
+    assert len(clips) == 3
 
 
 def test_a_stretch_that_whisper_skips_is_heard_again_alone(monkeypatch):

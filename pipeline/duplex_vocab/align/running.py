@@ -11,7 +11,7 @@ from duplex_vocab.core.executor import Runner, Slurm
 from duplex_vocab.core.store import Store
 
 # Raise a method's version whenever its timings or losses change.
-_VERSIONS = {"reference": 3, "precise": 4}
+_VERSIONS = {"reference": 3, "precise": 5}
 _MODULES = "torch whisper safetensors anyascii dtw soundfile soxr av silero_vad onnxruntime"
 # Beside the model: the audio that waits for a batch, and on a GPU also CUDA's libraries.
 _SPARE_GIGABYTES = {"cpu": 4, "cuda": 12}

@@ -30,6 +30,7 @@ _LEAST_TOKENS = 8
 # Ten characters four times in a row, or thirty three times. People repeat themselves less.
 _LOOP = regex.compile(r"(?s)(.{10,100}?)\1{3}|(.{30,200}?)\2{2}")
 _LOOP_CHECK_TOKENS = 16
+_SAID_TWICE = regex.compile(r"(?s)(.{10,200})\W*\1\W*")
 # Whisper's own test for a window without speech.
 _NO_SPEECH, _LOW_LOG_PROBABILITY = 0.6, -1.0
 # Under this, the text of a short stretch is a guess.
@@ -118,7 +119,12 @@ class Transcriber:
             room = POSITIONS - len(prompt)
             limits = [min(room, _LEAST_TOKENS + round(room * chunks[n].seconds / self.seconds)) for n in rows]
             own = encoded if len(rows) == len(chunks) else encoded.select(rows)
-            for row, written in zip(rows, self.decode(own, prompt, limits), strict=True):
+            for row, limit, written in zip(rows, limits, self.decode(own, prompt, limits), strict=True):
+                repeats = written.fault or _SAID_TWICE.fullmatch(written.text)
+                if repeats and self.frames(chunks[row]) == _FRAMES[0]:
+                    # The cut encoder and the fillers can each cause that, so it gets a try without them.
+                    whole = self.network.encode([chunks[row].samples], WINDOW_FRAMES)
+                    [written] = self.decode(whole, self.plain_prompt, [limit])
                 is_noise = no_speech[row] > _NO_SPEECH and written.log_probability < _LOW_LOG_PROBABILITY
                 is_guess = chunks[row].seconds < _SHORT_SECONDS and written.log_probability < _GUESS
                 results[row] = Written(fault="stretches_taken_for_noise") if is_noise or is_guess else written

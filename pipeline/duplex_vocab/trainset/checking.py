@@ -408,11 +408,12 @@ class ChannelCheck:
         uncovered = without_words(self.speech, without(said, faulty))
         is_faulty = duration(shared(said, faulty)) > share * duration(said)
         if is_faulty and duration(uncovered) > share * duration(self.speech) / 2:
-            self.distrust()
+            loops = [fault[1:3] for fault in self.wrong if fault.reason == "loop"]
+            self.distrust("loop" if duration(loops) > duration(faulty) / 2 else "wrong_words")
 
-    def distrust(self) -> None:
+    def distrust(self, reason: str = "wrong_words") -> None:
         self.is_distrusted = True
-        self.wrong = [Fault("wrong_words", 0, SECONDS)]
+        self.wrong = [Fault(reason, 0, SECONDS)]
 
     def _without_speech(self) -> Iterator[Fault]:
         near_sound, near_speech = widened(self.sound, _SLACK), widened(self.speech, _SLACK)
