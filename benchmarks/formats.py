@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.measure.figures import measure_collected

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text
 from duplex_vocab.text.languages import resolve_language
 

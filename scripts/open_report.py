@@ -17,7 +17,7 @@ from duplex_vocab.core.executor import Runner
 from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import QuietTally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.figures import measure_table
 from duplex_vocab.measure.language_data import collect_files

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from duplex_vocab.adaptation import Adaptation
-from duplex_vocab.align.running import check_machine
 from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.stage import check_machine
 from duplex_vocab.core.publish import check_outputs, output_folder
-from duplex_vocab.corpora.model_files import locate_tokenizer
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.fetch import locate_tokenizer
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.report.recordings import write_recordings
 from duplex_vocab.report.summary import Summary
 from duplex_vocab.trainset.alignments import trainer_encoder

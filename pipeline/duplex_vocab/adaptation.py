@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from duplex_vocab.align.running import check_machine
+from duplex_vocab.align.stage import check_machine
 from duplex_vocab.build import Extension, check_size
 from duplex_vocab.config import Config
 from duplex_vocab.core import stored
@@ -24,8 +24,8 @@ from duplex_vocab.core.publish import Link, Part, check_outputs, finish_interrup
 from duplex_vocab.core.records import Recording, Stream
 from duplex_vocab.core.store import Store, checksum, write_json
 from duplex_vocab.core.tally import Tally, private
-from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.fetch import locate_tokenizer, reserved_by
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import list_recordings
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.measure.language_data import LanguageFiles
@@ -40,8 +40,7 @@ from duplex_vocab.trainset.alignments import trainer_encoder
 from duplex_vocab.trainset.corpus import Corpus, Member, read_names
 from duplex_vocab.trainset.prompts import prefix_frames, read_personas
 from duplex_vocab.trainset.shards import Shards, key_of
-from duplex_vocab.trainset.trainer_audio import BYTES_PER_SECOND
-from duplex_vocab.trainset.trainers import FRAME_MS, TRAINERS, Chunks
+from duplex_vocab.trainset.trainers import AUDIO_BYTES_PER_SECOND, FRAME_MS, TRAINERS, Chunks
 from duplex_vocab.trainset.training_set import Fitting, Outcome, TrainingSet, TrainingSettings
 from duplex_vocab.trainset.verdicts import Excerpt, TrainingFacts
 from duplex_vocab.vocab.unigram import load_unigram
@@ -181,7 +180,7 @@ class Adaptation:
         seconds = sum(
             each.seconds * (len(main) - bool(each.linkable_seconds and 1 in main)) for each in members
         )
-        needed = seconds * BYTES_PER_SECOND + (self.graft.size_bytes if self.graft else 0)
+        needed = seconds * AUDIO_BYTES_PER_SECOND + (self.graft.size_bytes if self.graft else 0)
         home = next(folder for folder in (self.out.resolve(), *self.out.resolve().parents) if folder.exists())
         if needed > (free := shutil.disk_usage(home).free):
             needed -= sum(path.stat().st_size for path in self.store.root.rglob("*"))

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from duplex_vocab.align.checkpoint import whisper_for
-from duplex_vocab.align.running import check_machine
-from duplex_vocab.align.stage import align_sources
+from duplex_vocab.align.stage import align_sources, check_machine
 from duplex_vocab.config import Config, load_config
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Job, NotStored, Runner
@@ -24,10 +23,10 @@ from duplex_vocab.corpora.fetch import (
     fetch_corpora,
     is_at_hand,
     plan,
+    reserved_by,
     tokenizer_source,
 )
 from duplex_vocab.corpora.manifest import Source
-from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.measure.prepared import Languages, Prepared

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from duplex_vocab.corpora.audio import AudioSource, decode_audio
-from duplex_vocab.trainset.trainer_audio import SAMPLE_RATE, linkable_seconds, write_audio
+from duplex_vocab.trainset.trainers import SAMPLE_RATE, linkable_seconds, write_audio
 
 sphn = pytest.importorskip("sphn")
 NOISE = np.random.default_rng(0).integers(-9999, 9999, (12 * SAMPLE_RATE, 2)) / 2**15

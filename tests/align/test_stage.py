@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 import torch
 
-from duplex_vocab.align import checkpoint, running, settings, stage
+from duplex_vocab.align import checkpoint, settings, stage
 from duplex_vocab.align.aligner import Aligner
 from duplex_vocab.align.loss_limits import Limit, save_limit
 from duplex_vocab.align.settings import AlignSettings
@@ -23,7 +23,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import NotStored, Runner, Slurm
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.store import Store
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from support.speech import aligner, tune
 from support.two_channels import make_call, sample_turns
 
@@ -168,7 +168,7 @@ def test_shards_are_named_by_the_precision_that_auto_stands_for(folder, tmp_path
 def test_submitit_runs_the_same_routine(folder, alone, tmp_path, monkeypatch):
     """On submitit's local executor, or with DUPLEX_VOCAB_TEST_SLURM=1 on the Slurm at hand."""
     if not os.environ.get("DUPLEX_VOCAB_TEST_SLURM"):
-        monkeypatch.setattr(running, "Slurm", partial(Slurm, cluster="local"))
+        monkeypatch.setattr(stage, "Slurm", partial(Slurm, cluster="local"))
     settings = TINY.model_copy(update={"executor": "slurm", "jobs": 2, "sbatch": {"time": "00:10:00"}})
     assert run(folder, tmp_path, settings=settings).content_hash == alone[0].content_hash
     assert len(list(tmp_path.glob("slurm-logs/*_result.pkl"))) == 2

@@ -11,7 +11,7 @@ from duplex_vocab import InputError, build_vocabulary, extend_vocabulary
 from duplex_vocab.config import load_config
 from duplex_vocab.measure.splits import SplitSettings, split_names
 from duplex_vocab.measure.word_table import Split
-from duplex_vocab.moshi.script_head import write_head
+from duplex_vocab.moshi.graft import write_head
 from support.exported import check_export, table_of, vocabulary_of
 from support.helium import write_helium
 from support.toy import files_of, run, toy_lines, toy_streams, write_project, write_timings

@@ -13,7 +13,7 @@ import soundfile
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import AudioSource, decode_audio, read_header
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import list_recordings, read_recording
 
 RATE = 16_000

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_speech, read_text
 from duplex_vocab.corpora.timings import checks as timing_checks
 from support.corpus_samples import LAYOUTS, write

@@ -14,7 +14,7 @@ from xopen import xopen
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_lines
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text, read_timings
 from duplex_vocab.text.words import nfc
 from support.corpus_samples import COUNTS, LINES, TEXTS, TIMINGS, WORDS, write

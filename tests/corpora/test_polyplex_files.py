@@ -9,8 +9,8 @@ import pytest
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.fetch import fetch, plan
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import load_manifest
-from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import read_source, read_timings
 from support.corpus_samples import audio_bytes, manifest, tarball, write
 from support.file_server import file_server

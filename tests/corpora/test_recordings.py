@@ -10,7 +10,7 @@ import pytest
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import list_recordings, read_recording, read_text, read_timings
 from support.corpus_samples import LOW, write
 from support.misreads import CASES, as_srt

@@ -9,8 +9,8 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import decode_audio
 from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import load_manifest
-from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import read_source, read_speech, read_transcripts, split_source
 from support.corpus_samples import (
     HIGH,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.cleaning import Cleaner
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text
 from support.corpus_samples import LINES, TEXTS, write
 

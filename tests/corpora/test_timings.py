@@ -14,8 +14,8 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.fetch import fetch
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import load_manifest
-from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import read_source, read_timings
 from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
 from support.corpus_samples import TEXTS, TIMINGS, WORDS, dumps, each, manifest, write

@@ -4,7 +4,7 @@ import pytest
 
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.cleaning import clean_word
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text, read_timings
 from duplex_vocab.text.languages import resolve_language, written_scripts
 from duplex_vocab.text.words import split_words

@@ -7,7 +7,7 @@ import pytest
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally, shareable
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text, read_timings
 from support.corpus_samples import TIMINGS, write
 from support.misreads import WRITERS, as_ctm, as_objects, read, read_content, talk, timed

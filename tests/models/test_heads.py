@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.moshi.script_head import write_head
+from duplex_vocab.moshi.graft import write_head
 from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token
 from support.helium import write_helium

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_timings
 from support.corpus_samples import write
 

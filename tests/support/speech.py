@@ -13,7 +13,7 @@ from duplex_vocab.core.executor import Worker
 from duplex_vocab.core.records import Recording, Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import decode_audio
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import is_word, nfc, split_words
 

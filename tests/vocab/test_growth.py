@@ -19,8 +19,15 @@ from duplex_vocab.vocab.costs import TOKEN_COST, DonorWords, pose_problem
 from duplex_vocab.vocab.growth import Goal, expected_forms, pieces_of
 from duplex_vocab.vocab.lattice import Trial, Trie
 from duplex_vocab.vocab.method import GrowthSettings, grow_language
-from duplex_vocab.vocab.pruning import PruneSettings, prune
-from duplex_vocab.vocab.scores import live_scores, live_trie, log_probabilities, score_tokens, training_text
+from duplex_vocab.vocab.scores import (
+    PruneSettings,
+    live_scores,
+    live_trie,
+    log_probabilities,
+    prune,
+    score_tokens,
+    training_text,
+)
 from duplex_vocab.vocab.search import Demand, Limit, SearchSettings, rank, with_headroom
 from duplex_vocab.vocab.vocabulary import Token
 from support.toy import lexicon, toy_streams

@@ -10,7 +10,7 @@ from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.vocab.base import donor_strings, merge, read_base_model, read_donor, stand_in_model
 from duplex_vocab.vocab.characters import character_tokens, rare_characters
 from duplex_vocab.vocab.growth import Attempt, Growth, TargetSettings, spread_budget, with_characters
-from duplex_vocab.vocab.pruning import PruneSettings, pruning_rule
+from duplex_vocab.vocab.scores import PruneSettings, pruning_rule
 from duplex_vocab.vocab.vocabulary import CONTROL_TOKENS, Token, block_of
 from support.helium import AWKWARD_PIECES, write_helium
 

@@ -23,13 +23,12 @@ from duplex_vocab.align.chunks import (
     ordered_cues,
     segment_span,
 )
-from duplex_vocab.align.layers import has_fast_int8
 from duplex_vocab.align.locating import TranscriptLocator, shifted
 from duplex_vocab.align.longform import divide, openings
 from duplex_vocab.align.methods import SHIPPED_PROFILES, PreciseMethod, Profile, ReferenceMethod, find_profile
-from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper
-from duplex_vocab.align.running import count_gpus
+from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper, has_fast_int8
 from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.stage import count_gpus
 from duplex_vocab.align.transcribing import Transcriber, Written, halves, missed
 from duplex_vocab.align.transcript import Entry, WhisperTokenizer, count_words, split_entries
 from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Span, Voices
@@ -38,7 +37,7 @@ from duplex_vocab.core.executor import current_worker
 from duplex_vocab.core.records import Recording, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.cleaning import Cleaner
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.text.languages import resolve_language
 
 # Chunks wait until this much audio is at hand, and are then sorted into batches by length.

@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from duplex_vocab.core.settings import Settings
+from duplex_vocab.corpora.inputs import Channel
 from duplex_vocab.corpora.manifest import Source
-from duplex_vocab.corpora.options import Channel
 from duplex_vocab.text.languages import LanguageCode
 
 # docs/alignment.md gives the reasons.

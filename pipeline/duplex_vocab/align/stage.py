@@ -4,7 +4,10 @@ A part is a group of a corpus's files that can be read alone. A first reading, w
 its recordings into shards. Each shard is named by its content and stored as soon as it is aligned.
 """
 
+import math
+import os
 import shutil
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
@@ -15,10 +18,9 @@ from typing import Any
 
 from duplex_vocab.align.checkpoint import UnknownToWhisper, WhisperFiles, whisper_for
 from duplex_vocab.align.loss_limits import find_limit, read_limits
-from duplex_vocab.align.running import causes_of, runner_for
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.executor import Job, NotStored, Runner
+from duplex_vocab.core.errors import InputError, require_extra
+from duplex_vocab.core.executor import Job, NotStored, Runner, Slurm
 from duplex_vocab.core.records import Recording, Stream
 from duplex_vocab.core.store import Store, checksum, content_hash, digest, is_whole, read_json, write_json
 from duplex_vocab.core.tally import QuietTally, Tally, log
@@ -29,6 +31,11 @@ from duplex_vocab.corpora.read import MAX_CORRUPT_SHARE, read_source, read_timin
 from duplex_vocab.corpora.timings.native import write_parquet
 from duplex_vocab.text.words import is_word
 
+# Raise a method's version whenever its timings or losses change.
+_VERSIONS = {"reference": 3, "precise": 5}
+_MODULES = "torch whisper safetensors anyascii dtw soundfile soxr av silero_vad onnxruntime"
+# Beside the model: the audio that waits for a batch, and on a GPU also CUDA's libraries.
+_SPARE_GIGABYTES = {"cpu": 4, "cuda": 12}
 # A shard's mean length. A recording of a tenth of it is a shard by itself.
 SHARD_SECONDS = {"cpu": 600, "cuda": 10_800}
 # Of transcript, in UTF-8.
@@ -37,6 +44,58 @@ _TIMINGS, _ACCOUNT = "timings.parquet", "account.json"
 _SHOWN_RECORDINGS = 5
 _SUSPECT_SHARE = 0.25
 MISMATCHED, _JUDGED_WORDS = 0.7, 5
+
+
+def causes_of(whisper: WhisperFiles, settings: AlignSettings) -> list[object]:
+    """All that shapes Whisper's results, apart from the speech."""
+    chosen = settings.model_dump(include={"method", "device", "channel", "transcribe", "heard_as"})
+    model = [whisper.name, whisper.fingerprint, settings.precision_for(whisper.name)]
+    return [_VERSIONS[settings.method], model, chosen, float(settings.piece_seconds)]
+
+
+def check_machine(settings: AlignSettings) -> None:
+    """Refuse, before any download, what could not run here."""
+    require_extra("align", *_MODULES.split())
+    if settings.executor == "slurm":
+        Slurm(settings.jobs, settings.sbatch).check()
+    elif settings.device == "cuda":
+        count_gpus()
+
+
+def count_gpus() -> int:
+    """Runs a kernel, since torch also counts a GPU that it was not built for."""
+    import torch
+
+    if not torch.version.cuda and not torch.version.hip:
+        mend = "Install a CUDA build of torch, or use the device 'cpu'."
+        raise InputError(f"The device is 'cuda', but torch {torch.__version__} is built without it", mend)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        raise InputError(
+            f"The device is 'cuda', but torch cannot use a GPU ({str(error).splitlines()[0]})",
+            f"This torch is built for CUDA {torch.version.cuda}. If nvidia-smi shows an older one, update "
+            "the driver or install torch for that version. Also check CUDA_VISIBLE_DEVICES.",
+        ) from None
+    return torch.cuda.device_count()
+
+
+def runner_for(settings: AlignSettings, store: Store, workers: int, whisper: WhisperFiles | None) -> Runner:
+    """Without `whisper`, for work that needs neither the model nor a GPU."""
+    device = settings.device if whisper else "cpu"
+    # Weights stored in half precision double when loaded.
+    needed = 2**30 + 3 * sum(path.stat().st_size for path in whisper.weights) if whisper else 2**30
+    if settings.executor == "slurm":
+        gigabytes = math.ceil(needed / 2**30) + _SPARE_GIGABYTES[device]
+        return Runner(
+            store, workers, slurm=Slurm(settings.jobs, settings.sbatch, device == "cuda", gigabytes)
+        )
+    if device == "cuda":
+        return Runner(store, workers, most_processes=count_gpus())
+    # Each process holds a copy of the model. Cores beyond these work as threads that share one.
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+    return Runner(store, workers, most_processes=max(1, memory * 2 // 3 // needed))
 
 
 @dataclass

@@ -26,10 +26,6 @@ _MODULES = {
         "extend": "Add a language to a Unigram tokenizer, keeping every id.",
         "report": "Write a report's pages again from its saved figures.",
     },
-    "checkpoints": {
-        "graft": "Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary.",
-        "head": "Cut an output head for the base block and chosen scripts, with its id maps.",
-    },
     "measuring": {
         "measure": "Measure a tokenizer's word cut rate on word timings.",
         "compare": "Compare tokenizers on the same word timings, at several frame lengths.",
@@ -43,6 +39,8 @@ _MODULES = {
         "adapt": "Turn recordings into a tokenizer, a checkpoint and a training set that loses no token.",
         "check": "Check a moshi-finetune data set's words against its sound, and count the tokens it loses.",
         "convert": "Write timings as training files for Moshi, as TextGrids or as CTM.",
+        "graft": "Rewrite a Moshi or PersonaPlex checkpoint for a new vocabulary.",
+        "head": "Cut an output head for the base block and chosen scripts, with its id maps.",
     },
 }
 COMMANDS = {name: summary for commands in _MODULES.values() for name, summary in commands.items()}

@@ -7,9 +7,8 @@ from typing import Any
 
 from duplex_vocab.align.checkpoint import whisper_for
 from duplex_vocab.align.loss_limits import fit_limit, read_limits, save_limit
-from duplex_vocab.align.running import check_machine
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.stage import Aligned, align_sources
+from duplex_vocab.align.stage import Aligned, align_sources, check_machine
 from duplex_vocab.cli.options import (
     add_options,
     add_out,
@@ -25,8 +24,8 @@ from duplex_vocab.core.store import Store, checksum
 from duplex_vocab.core.tally import drop_phrases, log
 from duplex_vocab.corpora.fetch import Fetched, fetch
 from duplex_vocab.corpora.formats import check_format
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, load_manifest
-from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.read import speech_files
 from duplex_vocab.corpora.timings.native import write_jsonl, write_parquet
 from duplex_vocab.text.languages import resolve_language

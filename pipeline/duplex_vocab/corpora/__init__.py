@@ -8,6 +8,6 @@ from duplex_vocab.core.records import Stream
 
 def read_timings(paths: Paths, *, language: str | None = None, format: str | None = None) -> Iterator[Stream]:
     """The streams in these files and folders, in any format that `measure` reads."""
-    from duplex_vocab.corpora import options, read
+    from duplex_vocab.corpora import inputs, read
 
-    return read.read_timings(paths, options.ReadOptions(language=language, format=format))
+    return read.read_timings(paths, inputs.ReadOptions(language=language, format=format))

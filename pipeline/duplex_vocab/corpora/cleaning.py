@@ -10,8 +10,7 @@ import regex
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Word
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import InputFile, ReadOptions
 from duplex_vocab.text.languages import (
     Language,
     alphabets,

@@ -18,8 +18,7 @@ from duplex_vocab.core.files import Found
 from duplex_vocab.core.tally import private
 from duplex_vocab.corpora import speech, text
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES
-from duplex_vocab.corpora.inputs import InputFile, Reading, TooManyFaults, find_format
-from duplex_vocab.corpora.options import ColumnRole
+from duplex_vocab.corpora.inputs import ColumnRole, InputFile, Reading, TooManyFaults, find_format
 from duplex_vocab.corpora.timings import FORMATS as TIMING_FORMATS
 
 FORMATS = {"timings": TIMING_FORMATS, "speech": speech.FORMATS, "text": text.FORMATS}

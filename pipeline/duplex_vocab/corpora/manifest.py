@@ -10,7 +10,7 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.settings import Settings, find_line, validate
 from duplex_vocab.corpora.formats import check_format
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.text.languages import find_language, resolve_language
 
 Role = Literal["timings", "speech", "text", "table", "tokenizer"]

@@ -19,9 +19,8 @@ from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.corpora.cleaning import Cleaner
 from duplex_vocab.corpora.fetch import Fetched
 from duplex_vocab.corpora.formats import FORMATS, check_format, check_used, file_records, refuse_switchboard
-from duplex_vocab.corpora.inputs import InputFile, Reading, find_format
+from duplex_vocab.corpora.inputs import InputFile, Reading, ReadOptions, find_format
 from duplex_vocab.corpora.manifest import Source, is_inside
-from duplex_vocab.corpora.options import ReadOptions
 from duplex_vocab.corpora.recordings import attach_transcripts, with_transcripts_read
 from duplex_vocab.corpora.timings.checks import TimingCheck
 from duplex_vocab.text.languages import resolve_language

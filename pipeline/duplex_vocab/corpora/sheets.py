@@ -15,8 +15,15 @@ from unicodedata import normalize
 import regex
 
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.inputs import InputFile, Reading, column_names, parquet_rows, shown
-from duplex_vocab.corpora.options import ColumnRole, Unit
+from duplex_vocab.corpora.inputs import (
+    ColumnRole,
+    InputFile,
+    Reading,
+    Unit,
+    column_names,
+    parquet_rows,
+    shown,
+)
 
 CLOCK = r"(?:[0-9]{1,4}:)?[0-9]{1,4}:[0-9]{1,2}(?:[.,][0-9]{1,9})?"
 _CLOCK = regex.compile(CLOCK)

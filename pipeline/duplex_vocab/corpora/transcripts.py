@@ -13,8 +13,16 @@ from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora import tiers
 from duplex_vocab.corpora.cleaning import one_spelling, without_asides
-from duplex_vocab.corpora.inputs import InputFile, find_format, first_key, objects, peek, records, shown
-from duplex_vocab.corpora.options import UNITS_PER_SECOND
+from duplex_vocab.corpora.inputs import (
+    UNITS_PER_SECOND,
+    InputFile,
+    find_format,
+    first_key,
+    objects,
+    peek,
+    records,
+    shown,
+)
 from duplex_vocab.corpora.sheets import (
     Names,
     Sheet,

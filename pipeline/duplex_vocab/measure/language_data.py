@@ -12,7 +12,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import Paths, as_paths, files_under
 from duplex_vocab.core.records import Stream, TextLine
 from duplex_vocab.core.tally import Tally, private
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_text, read_timings
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.splits import (

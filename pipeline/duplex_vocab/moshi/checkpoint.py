@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
-from duplex_vocab.corpora.model_files import model_file
+from duplex_vocab.corpora.fetch import model_file
 from duplex_vocab.vocab.tokenizer_files import Json
 from duplex_vocab.vocab.unigram import read_model
 

@@ -13,7 +13,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import Paths, as_paths
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import Tally, drop_phrases, log
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.measure.encoders import Encoder, load_encoder
 from duplex_vocab.measure.figures import measure_collected
 from duplex_vocab.measure.language_data import collect_files, frame_ms_of_tables

@@ -11,7 +11,7 @@ import numpy as np
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.model_files import locate_tokenizer
+from duplex_vocab.corpora.fetch import locate_tokenizer
 from duplex_vocab.measure.encoders import Encoder, SentencePieceEncoder, load_encoder
 from duplex_vocab.measure.placement import (
     EPAD,

@@ -19,7 +19,7 @@ from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Seconds, Voices, with
 from duplex_vocab.core.errors import SECONDS
 from duplex_vocab.core.records import Recording, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.text.languages import own_scripts, script_share
 from duplex_vocab.text.words import is_word
 from duplex_vocab.trainset.speakers import (

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import UnknownToWhisper, WhisperFiles, whisper_for
 from duplex_vocab.align.loss_limits import find_limit
-from duplex_vocab.align.running import causes_of, runner_for
 from duplex_vocab.align.settings import AlignSettings
+from duplex_vocab.align.stage import causes_of, runner_for
 from duplex_vocab.align.voices import SAMPLE_RATE, Voices
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner, software
@@ -20,16 +20,15 @@ from duplex_vocab.core.records import Recording, Stream, file_stamp
 from duplex_vocab.core.store import Store, file_sha256, read_json
 from duplex_vocab.core.tally import QuietTally, Tally, private
 from duplex_vocab.corpora.audio import audio_loader
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_recording, read_timings
 from duplex_vocab.text.words import nfc
 from duplex_vocab.trainset import checking
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, RecordingCheck, speaker_of
 from duplex_vocab.trainset.copies import find_copies, fingerprint
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, json_line, key_of, read_line
-from duplex_vocab.trainset.trainer_audio import linkable_seconds
 from duplex_vocab.trainset.trainer_files import clip_name, grouped
-from duplex_vocab.trainset.trainers import MAIN_SPEAKER
+from duplex_vocab.trainset.trainers import MAIN_SPEAKER, linkable_seconds
 
 # Of compressed speech. It only sizes shards, before any file has been opened.
 _BYTES_PER_SECOND = 16_000

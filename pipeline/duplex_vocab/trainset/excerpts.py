@@ -10,8 +10,7 @@ from duplex_vocab.core.tally import QuietTally
 from duplex_vocab.trainset.corpus import Member
 from duplex_vocab.trainset.shards import Result, Task, key_of
 from duplex_vocab.trainset.speakers import in_order
-from duplex_vocab.trainset.trainer_audio import write_audio
-from duplex_vocab.trainset.trainers import FRAME_MS
+from duplex_vocab.trainset.trainers import FRAME_MS, write_audio
 from duplex_vocab.trainset.training_set import (
     Fitting,
     Outcome,

@@ -15,8 +15,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_whole
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, resample
-from duplex_vocab.corpora.inputs import InputFile, Reading
-from duplex_vocab.corpora.options import ReadOptions
+from duplex_vocab.corpora.inputs import InputFile, Reading, ReadOptions
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, find_table
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.text.words import nfc

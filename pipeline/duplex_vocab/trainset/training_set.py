@@ -25,8 +25,15 @@ from duplex_vocab.trainset.prompts import Prompt, write_voice_prompt
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, key_of
 from duplex_vocab.trainset.speakers import Speakers, around_channel, piece_of
 from duplex_vocab.trainset.stretches import duration, merged, shared, touches, widened, without
-from duplex_vocab.trainset.trainer_audio import SUFFIX, write_audio
-from duplex_vocab.trainset.trainers import CHUNK_SECONDS, TRAINERS, Chunks, LosslessMode, Proof
+from duplex_vocab.trainset.trainers import (
+    CHUNK_SECONDS,
+    EXTENSION,
+    TRAINERS,
+    Chunks,
+    LosslessMode,
+    Proof,
+    write_audio,
+)
 from duplex_vocab.trainset.verdicts import REASONS, Row, TrainingFacts
 
 # In seconds: what a cut takes beyond its fault, and the shortest part that is worth a file.
@@ -437,7 +444,9 @@ def _write_audio(member: Member, settings: TrainingSettings, stem: str, folder: 
         if is_whole and side.channel.number == 1 and member.linkable_seconds and not side.channel.others:
             files[side.name] = member.linkable_seconds, True
         elif side.parts:
-            spans = {folder / f"{part.name}{SUFFIX}": None if is_whole else part[2:] for part in side.parts}
+            spans = {
+                folder / f"{part.name}{EXTENSION}": None if is_whole else part[2:] for part in side.parts
+            }
             next(iter(spans)).parent.mkdir(parents=True, exist_ok=True)
             channel = None if side.channel.is_divided else side.channel.number
             lengths = write_audio(source, channel, side.channel.others, spans)
@@ -465,7 +474,7 @@ def _write_words(
     for place, side in enumerate(sides):
         speakers = {part: speakers_in(part, channels, tally) for part in side.parts}
         sounds = {
-            part: None if lengths[part.name][1] else Path(f"{part.name}{SUFFIX}") for part in side.parts
+            part: None if lengths[part.name][1] else Path(f"{part.name}{EXTENSION}") for part in side.parts
         }
         voice = Path(f"{stem}-voice{place + 1}.wav")
         prompt = Prompt(persona, folder / voice) if persona else None

@@ -24,7 +24,7 @@ from duplex_vocab.measure.encoders import decode_byte_level
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import WORD_START, nfc
 from duplex_vocab.vocab.characters import character_tokens, reserved_tokens, spelling_characters
-from duplex_vocab.vocab.pruning import is_cjk_word_start
+from duplex_vocab.vocab.scores import is_cjk_word_start
 from duplex_vocab.vocab.screening import TokenSettings
 from duplex_vocab.vocab.tokenizer_files import write_tokenizer
 from duplex_vocab.vocab.unigram import UnigramBase, load_unigram, write_extended

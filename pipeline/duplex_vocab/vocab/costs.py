@@ -20,7 +20,7 @@ from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.growth import LIST_GROUP, LONGEST_WORD, Evidence
 from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, marked_texts
 from duplex_vocab.vocab.picker import Problem
-from duplex_vocab.vocab.pruning import is_cjk_word_start
+from duplex_vocab.vocab.scores import is_cjk_word_start
 
 # A word of more tokens is as good as cut.
 MOST_TOKENS = 16

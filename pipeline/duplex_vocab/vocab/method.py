@@ -30,16 +30,19 @@ from duplex_vocab.vocab.growth import (
     spread_budget,
 )
 from duplex_vocab.vocab.lattice import Trie
-from duplex_vocab.vocab.pruning import PruneSettings, asked_for, prune, scripts_with_text
 from duplex_vocab.vocab.recipe import RecipeSettings, grow_by_recipe
 from duplex_vocab.vocab.scores import (
     MOST_PENALTY,
+    PruneSettings,
     ScoreSettings,
     TrainingText,
+    asked_for,
     live_scores,
     live_trie,
+    prune,
     score_new_tokens,
     score_tokens,
+    scripts_with_text,
     training_text,
 )
 from duplex_vocab.vocab.screening import Screen, TokenSettings

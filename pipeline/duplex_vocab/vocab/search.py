@@ -24,8 +24,7 @@ from duplex_vocab.vocab.growth import (
 )
 from duplex_vocab.vocab.lattice import Segmentation, Trial, Trie
 from duplex_vocab.vocab.picker import Picker, Problem
-from duplex_vocab.vocab.pruning import is_cjk_word_start
-from duplex_vocab.vocab.scores import TrainingText
+from duplex_vocab.vocab.scores import TrainingText, is_cjk_word_start
 from duplex_vocab.vocab.vocabulary import Token, TokenOrigin
 
 # Where `select` steers the search, it is measured each time that the ranking has grown by this share.

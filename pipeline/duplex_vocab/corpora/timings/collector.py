@@ -18,8 +18,7 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream, Word
 from duplex_vocab.core.tally import private
 from duplex_vocab.corpora.cleaning import clean_word, one_spelling, with_tags_joined
-from duplex_vocab.corpora.inputs import InputFile, shown
-from duplex_vocab.corpora.options import UNITS_PER_SECOND, Unit
+from duplex_vocab.corpora.inputs import UNITS_PER_SECOND, InputFile, Unit, shown
 from duplex_vocab.corpora.sheets import parse_time
 from duplex_vocab.corpora.tiers import Tier, speakers_of_tiers, spoken_part
 from duplex_vocab.text.languages import cldr_table, find_language, is_unspaced_character, resolve_language

@@ -13,8 +13,17 @@ import regex
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Stream
-from duplex_vocab.corpora.inputs import InputFile, first_key, first_record, objects, peek, records, shown
-from duplex_vocab.corpora.options import ColumnRole, Unit
+from duplex_vocab.corpora.inputs import (
+    ColumnRole,
+    InputFile,
+    Unit,
+    first_key,
+    first_record,
+    objects,
+    peek,
+    records,
+    shown,
+)
 from duplex_vocab.corpora.sheets import match_keys, stated_unit
 from duplex_vocab.corpora.tiers import Tier, tiers_of_column
 from duplex_vocab.corpora.timings.collector import BEGINS, CONTINUES, Collector, marked_by

@@ -10,8 +10,7 @@ import regex
 from duplex_vocab.core.records import Stream
 from duplex_vocab.corpora import sheets
 from duplex_vocab.corpora.cleaning import without_markup
-from duplex_vocab.corpora.inputs import InputFile
-from duplex_vocab.corpora.options import ColumnRole, Unit
+from duplex_vocab.corpora.inputs import ColumnRole, InputFile, Unit
 from duplex_vocab.corpora.sheets import Names, Sheet, clock_seconds, find_table, split_row, thousands_mark
 from duplex_vocab.corpora.subtitles import STAMP, Cue, read_cues, take_speaker, unrolled
 from duplex_vocab.corpora.tiers import Tiers, possible_tiers, tiers_of_column
