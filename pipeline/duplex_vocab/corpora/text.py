@@ -44,6 +44,7 @@ _YODAS2_TIMES = regex.compile(r"(?s).*-([0-9]{1,10})-([0-9]{1,10})")
 _TRANSCRIPT_SUFFIXES = (".stm", ".vtt", ".srt", ".ass", ".ssa", ".textgrid", ".eaf", ".sbv", ".tdf")
 # A larger file of plain text is no one recording's transcript, and is read as a stream of lines.
 _TRANSCRIPT_BYTES = 16 * size_limits.MIB
+_DIGIT = regex.compile(r"\d")
 _WORDFREQ_WORDS = 10**8
 
 
@@ -257,7 +258,7 @@ def _read_wordfreq(file: InputFile) -> Iterator[TextLine]:
     for index, bucket in enumerate(buckets):
         count = max(1, round(_WORDFREQ_WORDS * 10 ** (-index / 100)))
         # It lists all numbers of one length under one entry of zeros.
-        words = (word for word in bucket if isinstance(word, str) and not regex.search(r"\d", word))
+        words = (word for word in bucket if isinstance(word, str) and not _DIGIT.search(word))
         yield from (TextLine(word, count, is_word_count=True) for word in words)
 
 

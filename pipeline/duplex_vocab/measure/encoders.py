@@ -55,7 +55,7 @@ class Encoder(ABC):
     stand_in = False
     # The strings that it says are reserved, such as [laughter].
     reserve: tuple[str, ...] = ()
-    _latest: tuple[object, Starts] | None = None
+    _latest: tuple[tuple[object, Starts], ...] = ()
 
     @abstractmethod
     def _encode_bare(self, texts: list[str]) -> list[Encoded]:
@@ -112,11 +112,14 @@ class Encoder(ABC):
         return spelling.decode("utf-8", "ignore").encode() != spelling
 
     def token_starts(self, counter: CutCounter) -> Starts:
-        # The same units are often asked for twice running: with and without filters, or for two figures.
+        # A language's few tables are each asked for several times, for different figures.
         key = (counter.units, counter.opening, counter.table.has_runs)
-        if self._latest is None or self._latest[0] != key:
-            self._latest = (key, self._find_starts(*key))
-        return self._latest[1]
+        for known, starts in self._latest:
+            if known == key:
+                return starts
+        starts = self._find_starts(*key)
+        self._latest = ((key, starts), *self._latest[:2])
+        return starts
 
     def _find_starts(self, units: list[str], opening: set[int], has_runs: bool) -> Starts:
         offsets = unit_offsets(units)

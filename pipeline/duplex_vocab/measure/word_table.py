@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import count, filterfalse
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import numpy.typing as npt
@@ -135,7 +136,11 @@ class WordTable:
 
     def save(self, path: Path) -> None:
         names = np.frombuffer(json.dumps([self.words, self.groups]).encode(), np.uint8)
-        np.savez_compressed(path, names=names, **self.columns)
+        # As `savez_compressed` writes it, at a level that is several times faster.
+        with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, column in {"names": names, **self.columns}.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, column)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -152,11 +157,8 @@ class Numbering(dict[str, int]):
         return number
 
     def numbers(self, keys: Sequence[str]) -> Array:
-        # All new keys at once, which is much faster than a call of `__missing__` for each.
-        self.update(
-            zip(list(filterfalse(self.__contains__, dict.fromkeys(keys))), count(len(self)), strict=False)
-        )
-        return np.fromiter(map(self.__getitem__, keys), np.int32, len(keys))
+        # Much faster than a call of `__missing__` for each. The length is taken anew for every key.
+        return np.fromiter(map(self.setdefault, keys, map(len, repeat(self))), np.int32, len(keys))
 
 
 def concatenate(tables: Sequence[WordTable]) -> WordTable:

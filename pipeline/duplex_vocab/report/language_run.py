@@ -39,7 +39,7 @@ from duplex_vocab.vocab.lattice import LatticeEncoder
 from duplex_vocab.vocab.method import GrowthSettings
 from duplex_vocab.vocab.scores import live_scores, live_trie
 from duplex_vocab.vocab.screening import tokens_to_review
-from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens
+from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, stored_tokens
 
 _GROWN = ("word", "subword")
 _RARE = 10
@@ -107,7 +107,8 @@ class LanguageRun:
     def __init__(self, record: BuildRecord, code: str) -> None:
         self.record, self.prepared = record, Prepared.load(record.prepared[code])
         self.growth = load_growth(record.stages["grow"], code) if "grow" in record.stages else None
-        self.tokens = [token for token in _tokens(record.latest_tokens) if code in token.languages]
+        self.tokens = [token for token in _languages_tokens(record.latest_tokens) if code in token.languages]
+        self.held_out, self.training = self.prepared.table.part(Split.EVAL), self.prepared.training_words()
         # The vocabulary after each stage so far, in order. A build's `base` has more than the model's own.
         self.stages = _encoders(record, self.growth)
         self.before = _own_encoder(record.own_tokenizer, record.stages["base"])
@@ -123,8 +124,8 @@ def measure_language(record: BuildRecord, code: str, folder: Path) -> None:
 
 
 @cache
-def _tokens(folder: Path) -> list[Token]:
-    return load_tokens(folder)
+def _languages_tokens(folder: Path) -> list[Token]:
+    return [token for token in load_tokens(folder) if token.languages]
 
 
 @cache
@@ -145,7 +146,7 @@ def _own_encoder(model: Path | None, base: Path) -> Encoder:
 
 def forget_stages() -> None:
     """Free the vocabularies that the languages have shared."""
-    for loader in (_tokens, _stage_encoder, _own_encoder):
+    for loader in (stored_tokens, _languages_tokens, _stage_encoder, _own_encoder):
         loader.cache_clear()
 
 
@@ -230,7 +231,7 @@ def _figures(run: LanguageRun) -> LanguageFigures:
     code, raw = language.code, settings.objective == "raw"
     # Where the tokenizer rewrites text, stages before the export are measured on these words.
     normalized = Prepared.load(record.normalized[code]) if code in record.normalized else None
-    held_out, select = prepared.table.part(Split.EVAL), prepared.table.part(Split.SELECT)
+    held_out, training, select = run.held_out, run.training, prepared.table.part(Split.SELECT)
     final = list(stages)[-1]
 
     def rates(table: WordTable, split: Split, objective: Objective) -> dict[str, Cuts]:
@@ -248,7 +249,6 @@ def _figures(run: LanguageRun) -> LanguageFigures:
     select_target = settings.targets.for_floor(language, select_floor)
     on_target = reaches(select_by_stage[final], select_target)
 
-    training = prepared.training_words()
     training_words = int(training.count.sum())
     barred = int(training.count[settings.evidence(prepared).screen.barred_rows(training)].sum())
 
@@ -376,7 +376,7 @@ def _details(run: LanguageRun) -> LanguageDetails:
         return mask(text, run.prepared.language.code) == text and not any(map(excludes, text.split()))
 
     prepared, encoders = run.prepared, {"before": run.before, "after": run.after}
-    counter = CutCounter(prepared.table.part(Split.EVAL), "cut", encoding, encoders["after"].reserve)
+    counter = CutCounter(run.held_out, "cut", encoding, encoders["after"].reserve)
     tokens = {
         when: counter.per_row(encoder.token_starts(counter).tokens) for when, encoder in encoders.items()
     }
@@ -393,7 +393,7 @@ def _details(run: LanguageRun) -> LanguageDetails:
         most_cut={when: _most_cut(counter, cut, when, encoders, may_quote) for when in encoders},
         examples=list(islice(examples_with_cuts, _EXAMPLES)),
         added=[{"token": token.piece, "origin": token.origin, "count": token.uses} for token in commonest],
-        review=tokens_to_review(grown, prepared.training_words()),
+        review=tokens_to_review(grown, run.training),
     )
 
 

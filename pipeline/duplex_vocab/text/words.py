@@ -23,7 +23,7 @@ def nfc(text: str) -> str:
 
 
 def is_word(text: str) -> bool:
-    return _LETTER_OR_DIGIT.search(text) is not None
+    return text[:1].isalpha() or _LETTER_OR_DIGIT.search(text) is not None
 
 
 def reserved_word_pattern(strings: Iterable[str]) -> regex.Pattern[str]:

@@ -81,7 +81,7 @@ def rehash(old: Array, edges: Array) -> None:
     for row in range(len(old)):
         if old[row, 0] != NONE:
             slot, _ = find_slot(edges, old[row, 0] >> 21, old[row, 0] & 0x1FFFFF)
-            edges[slot] = old[row]
+            edges[slot, 0], edges[slot, 1] = old[row, 0], old[row, 1]
 
 
 def _table_rows(entries: int) -> int:
@@ -138,11 +138,20 @@ def utf8_length(code: int) -> int:
 
 
 @njit(cache=True)
+def longest_text(offsets: Array) -> int:
+    # A loop, since numpy's `diff` and `max` take over a second to compile.
+    longest = 0
+    for index in range(1, len(offsets)):
+        longest = max(longest, offsets[index] - offsets[index - 1])
+    return longest
+
+
+@njit(cache=True)
 def _segment(
     codes: Array, offsets: Array, units: Array, edges: Array, scores: Array, starts: Array, tokens: Array
 ) -> None:
     """Viterbi. As in `tokenizers`, the longest last token wins a tie, and unknown characters become bytes."""
-    room = np.diff(offsets).max() + 1 if len(units) else 0
+    room = longest_text(offsets) + 1
     best, origin, last = np.empty(room), np.empty(room, np.int64), np.empty(room, np.int32)
     for unit in units:
         first, size = offsets[unit], offsets[unit + 1] - offsets[unit]

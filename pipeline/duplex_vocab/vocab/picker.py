@@ -266,7 +266,7 @@ def _cost(costs: Array, kind: int, weight: float, tokens: int) -> int:
 
 
 @njit(cache=True)
-def _credit(spans: Spans, state: _State, words: Array, sign: int) -> int:
+def _credit(spans: Spans, state: _State, words: Array, sign: int | np.int64) -> int:
     """Add or take back these words' part in every candidate's gain, and return what they cost."""
     first, begin, end, candidate, price = spans.first, spans.begin, spans.end, spans.candidate, spans.price
     counts, weights, kinds, costs, chosen, offered, gain, support, bounds, visited, min_count, discount = (
@@ -305,9 +305,10 @@ def _credit(spans: Spans, state: _State, words: Array, sign: int) -> int:
 @njit(cache=True)
 def _take(spans: Spans, state: _State, candidate: int) -> int:
     words = spans.words[spans.words_first[candidate] : spans.words_first[candidate + 1]]
-    before = _credit(spans, state, words, -1)
+    sign = np.int64(1)  # for each literal, numba would compile `_credit` again
+    before = _credit(spans, state, words, -sign)
     state.chosen[candidate] = True
-    return _credit(spans, state, words, 1) - before
+    return _credit(spans, state, words, sign) - before
 
 
 @njit(cache=True)

@@ -23,7 +23,16 @@ from duplex_vocab.text.languages import (
 from duplex_vocab.text.words import WORD_START, leading_punctuation
 from duplex_vocab.vocab.characters import with_reserved_scores
 from duplex_vocab.vocab.growth import Evidence, Goal
-from duplex_vocab.vocab.lattice import NONE, Segmentation, Texts, Trie, marked, occurrences, step
+from duplex_vocab.vocab.lattice import (
+    NONE,
+    Segmentation,
+    Texts,
+    Trie,
+    longest_text,
+    marked,
+    occurrences,
+    step,
+)
 from duplex_vocab.vocab.vocabulary import RESERVED_SCORE, SCORE_STEP, Token, fault_of
 
 # The probability of a token that the text does not use, and of a character that is no token.
@@ -100,7 +109,7 @@ def _expect(
     codes: Array, offsets: Array, weights: Array, edges: Array, chances: Array, expected: Array
 ) -> None:
     """Add each token's expected count. Forward-backward on ratios, which no length of text underflows."""
-    room = np.diff(offsets).max() + 1 if len(weights) else 0
+    room = longest_text(offsets) + 1
     # ratio[i] is the probability of the text from i over that of the text from i + 1.
     ratio, flow = np.empty(room), np.empty(room)
     found = np.empty(room, np.int64)

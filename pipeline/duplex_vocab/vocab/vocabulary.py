@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -112,7 +112,13 @@ def save_snapshot(folder: Path, tokens: list[Token], **facts: Any) -> None:
 
 
 def load_tokens(folder: Path) -> list[Token]:
-    return [Token(*row[:-1], languages=tuple(row[-1])) for row in read_json(folder / "tokens.json")]  # type: ignore[misc]
+    return list(stored_tokens(folder))
+
+
+@lru_cache(maxsize=5)
+def stored_tokens(folder: Path) -> tuple[Token, ...]:
+    """A stage's folder never changes, and later stages read each of a build's five several times."""
+    return tuple(Token._make((*row[:-1], tuple(row[-1]))) for row in read_json(folder / "tokens.json"))
 
 
 def load_facts(folder: Path) -> dict[str, Any]:
