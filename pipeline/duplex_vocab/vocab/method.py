@@ -264,7 +264,7 @@ class Recipe(Method):
     def grow(self, merged: Path, characters: Path, runner: Runner) -> Path:
         # A language's job depends on no other, so a trial on a few is not lost.
         keys = set(GrowthSettings.model_fields) - {"scores", "prune", "budget_goal", "budget_weights"}
-        causes = [content_hash(merged), self.settings.model_dump(include=keys)]
+        causes: list[object] = [content_hash(merged), self.settings.model_dump(include=keys)]
         jobs = [
             Job(f"grow-{code}", [causes, content_hash(folder)], partial(self._grow_alone, code, merged))
             for code, folder in self.prepared.items()
