@@ -1,9 +1,11 @@
 """What the trainer's own reader hears in the audio that is written or linked for it."""
 
 import errno
+import gc
 import resource
 import signal
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -97,3 +99,16 @@ def test_a_full_disk_is_not_blamed_on_the_recording(tmp_path, is_decoding):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert caught.value.errno == errno.EFBIG and caught.value.filename.endswith("b.flac") != is_decoding
+
+
+def test_decoding_and_writing_leave_no_buffers_for_the_collector(tmp_path):
+    """Each of FFmpeg's filter graphs holds a megabyte, which adds up over a corpus."""
+    soundfile.write(tmp_path / "call.wav", NOISE, SAMPLE_RATE)
+    gc.collect()
+    gc.disable()
+    try:
+        write_audio(AudioSource((tmp_path / "call.wav",)), 1, [], {tmp_path / "call.flac": None})
+        decode_audio(tmp_path / "call.flac", 16_000)
+        assert not any(type(each) is av.filter.Graph for each in gc.get_objects())
+    finally:
+        gc.enable()

@@ -188,3 +188,10 @@ def test_a_track_that_is_not_heard_is_named(tmp_path, languages, warnings):
     options, tally = ReadOptions(language="hi", transcribe=True), Tally()
     read_recording(list_recordings(tmp_path, options, tally)[0], options, tally)
     assert sum("call.mp4" in each and "eng" in each for each in tally.warnings) == warnings
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+def test_every_kind_of_sample_keeps_its_level_and_channel(tmp_path, subtype):
+    samples = np.random.default_rng(0).uniform(-0.9, 0.9, (1001, 3))
+    soundfile.write(tmp_path / "call.wav", samples, RATE, subtype)
+    assert pytest.approx(samples, abs=0.01) == decode_audio(tmp_path / "call.wav", RATE).T

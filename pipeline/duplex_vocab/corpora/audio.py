@@ -227,6 +227,17 @@ def _decode(container: Any, rate: int, tracks: dict[int, "_Track"]) -> None:
         raise InputError("The audio is empty or damaged", _MEND)
 
 
+def _as_float(frame: Any) -> Samples:
+    """As (samples, channels). PyAV's own converter keeps its buffers until the garbage collector runs."""
+    values = frame.to_ndarray()
+    samples = (values.T if frame.format.is_planar else values.reshape(frame.samples, -1)).astype(
+        np.float32, "C"
+    )
+    if values.dtype.kind != "f":
+        samples /= 2 ** (frame.format.bits - 1)
+    return np.asarray(samples - 1 if values.dtype.kind == "u" else samples)
+
+
 class _Track:
     """Puts each frame of one stream at its time, resampled, in a temporary file for each channel."""
 
@@ -284,14 +295,13 @@ class _Track:
         _, channels, rate = self._form = form
         if rate < _LOWEST_RATE:
             raise InputError(f"The audio states a sample rate of {rate} Hz", _MEND)
-        self._waiting, self._as_float = av.AudioFifo(), av.AudioResampler(format="flt")
+        self._waiting = av.AudioFifo()
         self._resampler = soxr.ResampleStream(rate, self.rate, self.channels) if rate != self.rate else None
         self._own_channels = channels
 
     def _convert(self, is_last: bool) -> None:
-        frames = self._as_float.resample(self._waiting.read()) if self._waiting.samples else []
-        flat = np.concatenate([np.zeros(0, np.float32), *(frame.to_ndarray()[0] for frame in frames)])
-        samples = flat.reshape(-1, self._own_channels)
+        frame = self._waiting.read()
+        samples = _as_float(frame) if frame else np.zeros((0, self._own_channels), np.float32)
         if not (np.abs(samples) < _LOUDEST_SAMPLE).all():
             raise InputError("The audio is damaged: it holds samples far beyond full scale", _MEND)
         if self._own_channels != self.channels:

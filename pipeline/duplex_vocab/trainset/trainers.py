@@ -1,5 +1,6 @@
 """The trainers: their settings, chunks and audio, and the proof that they keep every token."""
 
+import gc
 import math
 import struct
 from bisect import bisect_left
@@ -301,6 +302,7 @@ def write_audio(
             _write_flac(path, blocks)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from None
+        gc.collect(0)  # PyAV's encoder leaves a megabyte in a cycle, and our processes seldom collect
         lengths.append(max(0, end - start) / SAMPLE_RATE)
     return lengths
 
