@@ -144,9 +144,7 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, filled: int | None = Non
     With `filled`, only that many keys count, and a query sees none that come after it.
     """
     length = query.shape[2]
-    # torch's fused kernel does not use a processor's bfloat16 instructions.
-    is_fused = query.device.type != "cpu" or query.dtype != torch.bfloat16
-    if length == 1 and not is_fused:
+    if length == 1 and keys.device.type == "cpu" and keys.dtype == torch.bfloat16:
         key_bits, value_bits = (
             each.contiguous().flatten(0, 1).view(torch.uint16).numpy() for each in (keys, values)
         )
@@ -154,8 +152,10 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, filled: int | None = Non
             query.float().reshape(-1, HEAD_SIZE).numpy(), key_bits, value_bits, filled or keys.shape[2]
         )
         return torch.from_numpy(mixed).to(query.dtype).view(len(query), 1, -1)
-    keys, values, causal = keys[:, :, :filled], values[:, :, :filled], filled is not None and length > 1
-    if is_fused:
+    keys, values = keys[:, :, :filled].to(query.dtype), values[:, :, :filled].to(query.dtype)
+    causal = filled is not None and length > 1
+    # torch's fused kernel does not use a processor's bfloat16 instructions.
+    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
         fused = functional.scaled_dot_product_attention(query, keys, values, is_causal=causal, scale=1.0)
         return fused.transpose(1, 2).flatten(2)
     future = torch.full((length, length), -torch.inf, dtype=query.dtype).triu_(1) if causal else None
@@ -263,6 +263,8 @@ class Whisper:
         config = whisper.config
         self.device, self.dtype = device, getattr(torch, "float32" if precision == "int8" else precision)
         self.attention_dtype = torch.bfloat16 if precision == "int8" and has_fast_bfloat16() else self.dtype
+        # Decoding reads all of the encoder's keys and values for each token, so their size is its time.
+        self.cache_dtype = torch.bfloat16 if precision == "int8" else self.dtype
         self._linear = Int8Linear if precision == "int8" else Linear
         self.mel_bins: int = config["num_mel_bins"]
         self.width: int = config["d_model"]
@@ -398,12 +400,13 @@ class Whisper:
             normed = self._norm(x, f"{block}.encoder_attn_layer_norm")
             [query] = self._project(normed, f"{block}.encoder_attn.q_proj")
             if layer not in encoded.cache.layers:
-                keys, values = self._project(encoded.states, f"{block}.encoder_attn")
-                encoded.cache.layers[layer] = keys.contiguous(), values.contiguous()
+                projected = self._project(encoded.states, f"{block}.encoder_attn")
+                keys, values = (each.to(self.cache_dtype).contiguous() for each in projected)
+                encoded.cache.layers[layer] = keys, values
             # One encoder output may serve a whole batch.
             keys, values = (each.expand(len(x), -1, -1, -1) for each in encoded.cache.layers[layer])
             if wanted := [head for at, head in heads if at == layer]:
-                scores.append((query[:, wanted] @ keys[:, wanted].transpose(2, 3)).float())
+                scores.append((query[:, wanted] @ keys[:, wanted].to(query.dtype).mT).float())
             if layer < last or to_the_end:
                 x = x + self.linears[f"{block}.encoder_attn.out_proj"](attend(query, keys, values))
                 x = self._feed_forward(x, block)
@@ -443,7 +446,7 @@ def _read_weights(whisper: WhisperFiles) -> Iterator[tuple[str, Tensor]]:
 def frames_that_fit(network: Whisper, heads: int, free_bytes: int) -> int:
     """How many encoder frames a batch may hold in this much memory, with half left spare."""
     # The keys and values of every decoder layer and one layer's activations; the kept heads' scores, twice.
-    states = network.width * (2 * network.decoder_layers + 16) * network.dtype.itemsize
+    states = network.width * (2 * network.decoder_layers + 16) * network.cache_dtype.itemsize
     scores = 2 * heads * 448 * 4 if network.device.type == "cuda" else 0
     return max(1, min(_MOST_FRAMES[network.device.type], free_bytes // 2 // (states + scores)))
 
