@@ -16,7 +16,7 @@ from duplex_vocab.core.executor import Job, NotStored, Runner
 from duplex_vocab.core.files import Paths, as_paths, find_files
 from duplex_vocab.core.publish import check_outputs, publish
 from duplex_vocab.core.store import Store, content_hash, file_sha256
-from duplex_vocab.core.tally import QuietTally, Tally, drop_phrases
+from duplex_vocab.core.tally import QuietTally, Tally, drop_phrases, log
 from duplex_vocab.corpora.fetch import (
     FetchedSource,
     Planned,
@@ -198,7 +198,10 @@ class Build:
 
 def configure(config: str | Path, languages: Sequence[str] | None, method: str | None = None) -> Config:
     codes = [resolve_language(code).code for code in languages] if languages else None
-    return load_config(config).changed(languages=codes, method=method)
+    loaded = load_config(config)
+    if loaded.size and method == "recipe":
+        log.warning(f"The recipe takes no size, so it may give more than {loaded.size:,} tokens.")
+    return loaded.changed(languages=codes, method=method)
 
 
 def default_out(config: str | Path, method: str | None = None) -> Path:

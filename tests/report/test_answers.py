@@ -8,7 +8,7 @@ from duplex_vocab.cli import _parser
 from duplex_vocab.core.records import Stream
 from duplex_vocab.measure.splits import HELD_OUT_IN_TEXT
 from duplex_vocab.moshi.trainer_config import next_commands
-from duplex_vocab.report.findings import next_steps
+from duplex_vocab.report.findings import mean_curves, next_steps
 from duplex_vocab.report.pages import first_screen, write_report
 from duplex_vocab.report.recordings import check_screen
 from duplex_vocab.report.summary import SavedReport, Summary, load_report
@@ -316,3 +316,10 @@ def test_a_curve_over_a_few_tokens_is_not_drawn(built, tmp_path):
             ]
         page = (rendered(tmp_path, summary, details) / "index.html").read_text("utf-8")
         assert ("against tokens, and the" in page) == ("select against tokens added" in page) == drawn
+
+
+def test_no_size_curve_is_guessed_for_a_budget_that_languages_shared(built):
+    summary = saved_figures(built)[0] | {"size_curve": None}
+    assert mean_curves(Summary.model_validate(summary))
+    summary["settings"]["budget"] = 100
+    assert not mean_curves(Summary.model_validate(summary))

@@ -267,7 +267,7 @@ def test_a_listed_word_is_expected_with_a_capital_and_with_marks():
 
 def test_sentences_teach_which_listed_words_have_capitals_and_marks():
     sentences = Counter({"Haus": 50, "ja,": 50, "der": 50} | {f"Ding{number}": 1 for number in range(5000)})
-    forms = expected_forms(Counter(dict.fromkeys(["haus", "ja", "der", "baum"], 10**6)), sentences)
+    forms = expected_forms(Counter(dict.fromkeys(["haus", "ja", "der", "baum"], 10**6)), sentences, "de")
     assert forms["Haus"] > 50 * forms["haus"] and forms["der"] > 20 * forms["Der"]
     assert forms["ja,"] > 100 * forms["der,"]
     assert forms["Baum"] > 3 * forms["baum"]
@@ -276,7 +276,14 @@ def test_sentences_teach_which_listed_words_have_capitals_and_marks():
 
 def test_counts_of_real_forms_and_the_recipes_words_stay_as_they_are():
     counted = Counter({"Yes,": 10**5, "so": 10**6})
-    assert expected_forms(counted, Counter()) == counted
+    assert expected_forms(counted, Counter(), "en") == counted
+
+
+@pytest.mark.parametrize(("code", "right", "wrong"), [("tr", "İlk", "Ilk"), ("it", "Ilk", "İlk")])
+def test_a_capital_is_the_languages_own(code, right, wrong):
+    forms = expected_forms(Counter({"ilk": 10**6}), Counter({right: 50}), code)
+    assert forms[right] > forms.get("ilk", 0)
+    assert wrong not in forms
     assert GrowthSettings(method="recipe").evidence(prepared_of("pt", counts={"não": 10**6})).forms == [
         "▁não"
     ]

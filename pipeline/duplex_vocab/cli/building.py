@@ -81,7 +81,9 @@ def _print_result(summary: Summary, out: Path, until: str = "report") -> None:
 
 
 def build_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="A TOML file, or quickstart, open or polyplex.")
+    parser.add_argument(
+        "config", metavar="CONFIG", help="A TOML file, or quickstart, open, polyplex or polyplex-timings."
+    )
     parser.add_argument("--languages", metavar="L,L...", help="Build only these languages.")
     parser.add_argument(
         "--method", choices=("recipe", "search"), help="How to choose tokens (default: the config's)."

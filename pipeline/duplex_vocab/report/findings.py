@@ -111,7 +111,9 @@ class MeanCurve(NamedTuple):
 def _curve_from_growth(summary: Summary) -> SizeCurve | None:
     """Where each language stopped by itself: let each add at most so many of its tokens."""
     curves = {code: each.attempts[0].curve for code, each in summary.languages.items() if each.attempts}
-    if not curves or not all(curves.values()):
+    # A budget is not shared out evenly, so this would give other rates than the build's.
+    is_shared = summary.settings.budget is not None and len(curves) > 1
+    if is_shared or not curves or not all(curves.values()):
         return None
     start = summary.size - summary.tiers.words - summary.tiers.subwords
     by_size = {}
@@ -271,7 +273,10 @@ def _room(summary: Summary, short: list[LanguageFigures]) -> tuple[str, int] | N
         enough = min(larger.values()) + (1 - _MOST_OF_THE_GAIN) * gain
         return "size", next(size for size, mean in larger.items() if mean <= enough)
     if any(each.attempts and each.attempts[0].stop in ("budget", "target") for each in short):
-        return "budget", round(2 * (summary.tiers.words + summary.tiers.subwords), -3) + 1000
+        added = sum(
+            tiers.words + tiers.subwords for tiers in [summary.tiers, *(each.tiers for each in short)]
+        )
+        return "budget", round(added, -3) + 1000  # as many again for the languages that need them
     return None
 
 

@@ -328,7 +328,7 @@ def _published_totals(summary: Summary) -> Table:
     has_helium = not summary.stand_in and not base.earlier_tokens and base.model_tokens == 32_000
     of_merge = _obstacle((has_helium, "the base is not Helium"), _has_qwen3(summary))
     has_all = summary.languages.keys() >= published.published_languages().keys()
-    of_rest = of_merge or _obstacle(_has_their_speech(summary), (has_all, "fewer languages"))
+    of_rest = _obstacle(_has_their_speech(summary), (has_all, "fewer languages")) or of_merge
     blocks = {name: end - start for name, (start, end) in (summary.blocks or {}).items()}
     pruned = sum(summary.pruning.removed.values()) if summary.pruning else 0
     merge = [(key.replace("_", " "), getattr(base, key) or 0, count) for key, count in published.BASE.items()]
@@ -351,19 +351,19 @@ def _published_languages(summary: Summary, languages: list[Record]) -> Table:
     columns = [
         _NAME,
         Column("characters", "Tier 1", "count"),
-        Column("their_characters", "Theirs", "count"),
+        Column("their_characters", "Their tier 1", "count"),
         Column("tier_1_comparable", "Can be compared"),
         Column("words", "Tier 2", "count"),
-        Column("their_words", "Theirs", "count"),
+        Column("their_words", "Their tier 2", "count"),
         Column("subwords", "Tier 3", "count"),
-        Column("their_subwords", "Theirs", "count"),
+        Column("their_subwords", "Their tier 3", "count"),
         *RATE_COLUMNS,
         Column("their_cut_rate", "Their cut rate", "rate"),
         Column("target", "Target", "rate"),
-        Column("their_target", "Theirs", "rate"),
+        Column("their_target", "Their target", "rate"),
         _COMPARABLE._replace(title="Tiers 2, 3 and rates can be compared"),
         _TIMING,
-        Column("their_timing", "Theirs"),
+        Column("their_timing", "Their timings"),
         _CODE,
     ]
     rows = []

@@ -44,6 +44,8 @@ _USUAL_CAPITAL, _USUAL_MARKS, _LANGUAGE_PRIOR = 0.1, {"": 0.84, ",": 0.1, ".": 0
 _CAPITAL_PRIOR, _MARK_PRIOR, _MARKS = 2, 10, 3
 # A form that is expected less often than this could win no row, and is counted with the word's usual one.
 _LEAST_FORM_SHARE = 5e-6
+# These pair i with İ, and ı with I.
+_DOTTED_I = ("tr", "az", "crh", "gag")
 
 
 class TargetSettings(Settings):
@@ -172,7 +174,7 @@ def _as_transcribed(table: WordTable, prepared: Prepared, runs_together: bool) -
     listed = alone - (sentences - kept.word_counts())
     groups = {
         "sentences": alone - listed,
-        LIST_GROUP: listed if runs_together else expected_forms(listed, sentences),
+        LIST_GROUP: listed if runs_together else expected_forms(listed, sentences, prepared.language.code),
     }
     tables = [
         WordTable.of(
@@ -186,12 +188,16 @@ def _as_transcribed(table: WordTable, prepared: Prepared, runs_together: bool) -
 class _Habits:
     """How often a language's sentences give each word a capital or a closing mark."""
 
-    def __init__(self, sentences: Counter[str]) -> None:
+    def __init__(self, sentences: Counter[str], code: str) -> None:
+        self._capital_i = "İ" if code in _DOTTED_I else "I"
         self._uses, self._capitals, self._marked = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
         marks = Counter({mark: round(_LANGUAGE_PRIOR * share) for mark, share in _USUAL_MARKS.items()})
         for word, count in sentences.items():
             bare = strip_punctuation(word)
-            lower, mark = bare.lower(), word.rpartition(bare)[2][:1]
+            lower, mark = (
+                bare.replace(self._capital_i, "i").replace("I", "ı").lower(),
+                word.rpartition(bare)[2][:1],
+            )
             self._uses[lower] += count
             self._capitals[lower] += count * bare[0].isupper()
             self._marked[lower, mark] += count
@@ -215,14 +221,13 @@ class _Habits:
         marks[""] = 1 - sum(marks.values())
         for mark, share in marks.items():
             yield word + mark, share * (1 - capital)
-            yield _capitalized(word) + mark, share * capital
+            yield self.capitalized(word) + mark, share * capital
+
+    def capitalized(self, word: str) -> str:
+        return (self._capital_i if word[0] == "i" else word[0].title()) + word[1:]
 
 
-def _capitalized(word: str) -> str:
-    return word[0].title() + word[1:]
-
-
-def expected_forms(listed: Counter[str], sentences: Counter[str]) -> dict[str, int]:
+def expected_forms(listed: Counter[str], sentences: Counter[str], code: str) -> dict[str, int]:
     """A list of bare words in lower case, each count shared out among the forms that a transcript has."""
     total = listed.total()
     if (
@@ -230,7 +235,7 @@ def expected_forms(listed: Counter[str], sentences: Counter[str]) -> dict[str, i
         >= _BARE * total
     ):
         return listed
-    habits, least = _Habits(sentences), max(_LEAST_FORM_SHARE * total, 1)
+    habits, least = _Habits(sentences, code), max(_LEAST_FORM_SHARE * total, 1)
     forms: dict[str, int] = defaultdict(int)
     for word, count in listed.items():
         if word[0] == "'":  # lists split `it's` in two, and transcripts do not
@@ -241,7 +246,7 @@ def expected_forms(listed: Counter[str], sentences: Counter[str]) -> dict[str, i
                 forms[form] += expected
                 left -= expected
         if left:
-            forms[_capitalized(word) if habits.capital(word) > 0.5 else word] += left
+            forms[habits.capitalized(word) if habits.capital(word) > 0.5 else word] += left
     return forms
 
 

@@ -367,6 +367,9 @@ def read_polyplex(file: InputFile) -> Iterator[Stream]:
                 file.skip(f"{shown(name)} names no language", "Name it as in ko000 or ko_kr.", line)
             elif language.unspaced:  # only what stands between spaces is timed
                 file.tally.drop("pieces_timed_by_phrase", len(pieces))
+                if file.options.language == language.code:
+                    mend = "Time the speech with `duplex-vocab align`."
+                    raise file.fault(f"These timings of {language.name} are by phrase, not by word", mend)
             else:
                 of_videos = regex.fullmatch(r"[a-z]+\d+", name) is not None
                 yield from _polyplex_streams(pieces, language.code, of_videos, file)
