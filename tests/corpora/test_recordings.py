@@ -274,3 +274,16 @@ def test_the_marks_of_callhome_are_no_words(tmp_path):
 def test_teams_does_not_pad_its_milliseconds(tmp_path, first, second, times):
     found = turns(tmp_path, "a.vtt", f"WEBVTT\n\n{first}\n<v Ann>hello</v>\n\n{second}\n<v Bo>yes</v>\n")
     assert [(each.start_s, each.end_s) for each in found] == times
+
+
+def test_a_first_turn_without_a_label_is_no_title(tmp_path):
+    labelled = "Bob: Fine.\nAnn: Tomorrow?\nBob: Yes.\n"
+    assert turns(tmp_path, "call.txt", f"How are you?\n{labelled}")[0].text == "How are you?"
+    assert turns(tmp_path, "call.txt", f"Recorded on 3 May.\n{labelled}")[0].text == "Fine."
+
+
+def test_a_time_on_a_line_of_its_own_begins_a_paragraph(tmp_path):
+    found = turns(
+        tmp_path, "call.txt", "Ann  0:00\nHello.\n\n0:03\nAnyone?\n\nBo  0:05\nYes.\n\nAnn  0:07\nGood."
+    )
+    assert [(turn.start_s, turn.text) for turn in found][:2] == [(0, "Hello."), (3, "Anyone?")]

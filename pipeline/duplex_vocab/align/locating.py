@@ -99,6 +99,11 @@ class TranscriptLocator:
             is_said = each.speaker in speakers if each.end_s is None else count_words(self.split(each))
             (said if is_said else tags).append(each)
         said = self._assign_speech(said, only)
+        for channel in self.channels:
+            own = [each for each in said if each.channel == channel]
+            if len(names := {each.speaker for each in own} - {None}) == 1:
+                for each in own:  # a turn without a label is by the one who speaks on its channel
+                    [each.speaker] = names
         return said + [self._assign_tags(cue, said) for cue in tags]
 
     def _assign_speech(self, segments: Sequence[Segment], only: int | None) -> list[Segment]:

@@ -145,7 +145,7 @@ def read_whole(path: Path | str, charset: str | None = None) -> str:
     """The whole text, each line ending in a newline."""
     path, longest = Path(path), size_limits.DOCUMENT_CHARACTERS
     with _open_text(path, charset) as file:
-        text = file.read(longest + 1).lstrip("\ufeff")
+        text = file.read(longest + 1).replace("\ufeff", "")
         if file.read(1) or len(text) > longest:
             raise InputError(
                 f"The file is over {longest:,} characters long", "Split it into smaller files.", path

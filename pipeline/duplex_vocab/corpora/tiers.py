@@ -39,8 +39,8 @@ _NOT_SPEECH = _named(
 )
 PAUSE = "<pause>"
 _SILENCE = frozenset(("sil", "sp", "spn", "SIL", "SP", "#", "_", "+", "*"))
-# DoReCo's `<<fp>uh>` is the word "uh", labelled as a filled pause.
-_LABELLED = regex.compile(r"<<[^<>]*>([^<>]+)>")
+# DoReCo's `<<fp>uh>` is the word "uh", labelled as a filled pause. CHAT's `&=laughs` is no word.
+_LABELLED = regex.compile(r"<<[^<>]*>([^<>]+)>|&=\w+")
 # praatio's parser drops a minus sign, knows no exponent or decimal comma, and reads what there is of a file
 # that was cut short. These find the times that it needs respelled, and the sizes that the file states.
 _ODD_TIME = regex.compile(r"(?m)(?<=^\s*x(?:min|max) ?= ?)(?:-[\d.,]+|[\d.]+[eE][-+]?\d\d?|\d+,\d+)(?=\s*$)")

@@ -31,7 +31,7 @@ _CLOCKS = (
 _NUMBERS = rf"(?<!\w)(?!\d++\h++\d++[.,]\d++\h++\d++[.,]\d)(?<start>{_NUMBER})s?{_TO}(?<end>{_NUMBER})s?"
 _WHEN = (
     rf"(?<bracket>[\[(])?(?<![\d.,]|\d:)(?:{_CLOCKS}|{_NUMBERS}|(?<=[\[(])(?<start>{_NUMBER})s?)"
-    r"(?(bracket)[\])]|(?![^\s:]|:\d))"
+    r"(?(bracket)[\])]|(?![^\s:\p{Lu}]|:\d))"
 )
 _TIME_CELL = regex.compile(rf"(?<start>{CLOCK}|{_NUMBER})s?|{_WHEN}")
 _TIMED_LINE = regex.compile(rf"(?<name>.{{0,60}}?)(?<gap>:?\h*+){_WHEN}\h*+(?<colon>[:：])?(?<rest>.*)")
@@ -47,7 +47,7 @@ _IS_NAME = regex.compile(rf"{_NAME}(?<![.,])").fullmatch
 _ROLE = r"(?i:agent|caller|customer|interviewe[er]|operator|user|speaker|spk)(?:[ _-]?(?:\d+|\p{Lu}))?"
 _SURELY_A_SPEAKER = regex.compile(rf"\p{{Lu}}\d*|{_ROLE}").fullmatch
 _LABEL = (
-    rf"(?:>>\h*+)?(?:{_WHEN}\h*+)?[\[*]{{0,2}}(?<name>{_NAME})[\]*]{{0,2}}"
+    rf"(?:>>\h*+|\d{{1,4}}\h++)?(?:{_WHEN}\h*+)?[\[*]{{0,2}}(?<name>{_NAME})[\]*]{{0,2}}"
     rf"(?: utt\d+)?\h*+(?:{_WHEN})?(?:：|:(?!\d\d|/))\*{{0,2}}"
 )
 _AT_LINE_START = regex.compile(rf"(?m)^{_LABEL}")
@@ -66,14 +66,19 @@ _HABITS = {
 
 # What transcription services and editors add, and the marks of doubt, fillers and names in LDC's transcripts.
 _SERVICE_LINE = regex.compile(
-    r";;.*|Transcribed by \S+|.{1,80} (?:started|stopped) transcription|Meeting ended after [\d:]+.{0,3}|"
+    r";;.*|Transcribed by \S+|.{1,80} (?:started|stopped) transcription|clovanote\.naver\.com|"
+    r"(?:Meeting|Transcription) ended after [\d:]+.{0,3}|This editable transcript was computer generated.*|"
+    r"(?i:\W?end of (?:interview|transcript|recording|audio|file)\W{0,2})|"
     r"(?i:date|title|file(?: ?name)?|duration|participants|attendees|speakers|location|language): .{1,200}"
 )
 _MARKS = regex.compile(
     r"#\d\d:\d\d:\d\d-\d#|\(\(|\)\)|(?<!:)//|\*\*|(?<!\S)[%&](?=\p{L})(?!\w+;)"
     r"|<\p{Lu}\p{Ll}{3,20} (?=[^<>=]{1,200}>)|>(?<=<\p{Lu}\p{Ll}{3,20} [^<>=]{1,200}>)"  # as in <English yes>
-    r"|(?<!\S)[+#](?=\p{L}[^+#]{0,200}[+#](?!\w))|[+#](?<=(?<!\S)[+#]\p{L}[^+#]{0,200}.)(?!\w)|(?<!\S)@@+(?!\S)"
+    r"|(?<!\S)[+#](?=\p{L}[^+#]{0,200}[+#](?!\w))|[+#](?<=(?<!\S)[+#]\p{L}[^+#]{0,200}.)(?!\w)"
+    r"|(?<!\S)(?:@@+|\.\.+)(?!\S)"
 )
+# Before the first label, this is a turn and no title.
+_ONE_SENTENCE = regex.compile(r"[^\n\d]*\p{Sentence_Terminal}\s*")
 _TITLE_LINES, _MOST = 15, 0.7
 
 
@@ -196,6 +201,7 @@ def _in_running_text(lines: list[str]) -> dict[int, Segment]:
         for at, found in timed.items()
         if layout(found) == usual
         or found["bracket"]
+        or (":" in found["start"] and not found["name"] and not found["rest"])  # a further paragraph
         or (has_end and layout(found)[:2] == (has_name, True) and not layout(found)[2])
     }
     at, first = next(iter(timed.items()))
@@ -213,7 +219,7 @@ def _in_running_text(lines: list[str]) -> dict[int, Segment]:
     blocks = {}
     for (at, found), name in zip(timed.items(), names, strict=True):
         start, end = _times(found)
-        blocks[at] = Segment(found["rest"].lstrip("*"), start, end, name or None)
+        blocks[at] = Segment(regex.sub(r"^\*+|^[-–—] ", "", found["rest"]), start, end, name or None)
     if has_end and not has_name and _open_with_names([block.text for block in blocks.values()]):
         return {at: replace(block, text=block.text.replace(" ", ": ", 1)) for at, block in blocks.items()}
     return blocks
@@ -228,6 +234,7 @@ def _open_with_names(texts: list[str]) -> bool:
     )
     return (
         are_names
+        and not any(map(_AT_LINE_START.match, texts))
         and 1 < len(set(names)) <= min(3, len(set(rests)) / 2)
         and not any(regex.match(_GENDER + " ", rest) for rest in rests)
     )
@@ -265,7 +272,8 @@ def with_speakers(blocks: list[Segment], tally: Tally) -> list[Segment]:
             (label["name"].strip(), block.text[label.end() : end])
             for label, end in zip(labels, ends[1:], strict=True)
         ]
-        if len(blocks) == 1 and block.start_s is None and len(labels) > max(2, block.text.count("\n") / 3):
+        is_labelled = len(blocks) == 1 and len(labels) > max(2, block.text.count("\n") / 3)
+        if is_labelled and block.start_s is None and not _ONE_SENTENCE.fullmatch(block.text, 0, ends[0]):
             tally.drop("title_lines", block.text.count("\n", 0, ends[0]))
         else:
             parts.insert(0, (block.speaker, block.text[: ends[0]]))

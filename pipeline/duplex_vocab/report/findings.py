@@ -188,6 +188,10 @@ def grave_cause(training: TrainingFacts) -> Cause | None:
 def next_steps(summary: Summary, out: str) -> list[Command]:
     """`out` stands for the folder of the tokenizer and the report."""
     steps = []
+    if summary.stand_in and summary.training:
+        why = "A stand-in only tries the pipeline out. Give `--checkpoint` in place of `--tokenizer`."
+        options = ["--language", _language(summary), "--checkpoint", "CHECKPOINT", "--out", "DATA"]
+        return [Command("Run it again on your model.", why, _ours("adapt", "RECORDINGS", *options))]
     if summary.stand_in:
         why = (
             "A stand-in only tries the pipeline out. In a build's config, set `model` under `[base]` to "

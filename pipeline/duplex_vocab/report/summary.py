@@ -223,10 +223,11 @@ class AlignerUsed(Saved):
 
 
 class SavedSettings(Saved):
-    """The whole config. Only the tables that the report explains are typed here."""
+    """The whole config. Only what the report uses is typed here."""
 
     targets: TargetSettings
     filters: Filters
+    budget: int | None = None
 
 
 class BaseFacts(Saved):

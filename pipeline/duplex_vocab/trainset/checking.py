@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from duplex_vocab.align.aligner import Aligner
 
 # Raise it when a result changes. Stored results hold Whisper's work, so they outlive other changes of code.
-VERSION = 3
+VERSION = 4
 # In seconds: how far a word may lie from its sound, and the pause that ends a turn.
 _SLACK, _PAUSE = 0.3, 1.0
 # Speech without words up to this length is a laugh or a hum. Words over mere noise may last as long.
@@ -48,7 +48,7 @@ _DISTRUSTED_SHARE, _DISTRUSTED_SHARE_WITHOUT_WHISPER = 0.5, 0.2
 # Whisper hears given timings in blocks of words: one in four at first, and all if one of those fails.
 _BLOCK_WORDS, _SAMPLED_EVERY = 40, 4
 # Given onsets are wrong if they lie this many seconds from Whisper's, where it hears the words clearly.
-_DRIFT_SECONDS, _JUDGED_WORDS, _CLEAR_RATIO = 0.4, 4, 0.6
+_DRIFT_SECONDS, _JUDGED_WORDS, _CLEAR_RATIO = 0.2, 4, 0.6
 # Above this loss ratio, losses do not tell a wrong transcript from a language that is hard to hear.
 _DEAF_RATIO = 0.8
 # A word's surprise is how far Whisper's attention strays from it: about 1.5 on its own speech and 4 on other.
@@ -327,7 +327,10 @@ class RecordingCheck:
             new = ChannelCheck(self, channel, is_given=False)
             if old.is_distrusted or has_strays:
                 new.judge()
-                channel.faults += [Fault("wrong_times", *extent(stream)) for stream in channel.streams]
+                others = {each.speaker for each in streams if channel_of(each) not in (None, channel.number)}
+                for stream in channel.streams:
+                    reason = "wrong_channel" if stream.speaker in others else "wrong_times"
+                    channel.faults.append(Fault(reason, *extent(stream)))
             fits = channel.mismatch is not None and channel.mismatch < _FITTING_MISMATCH
             better.append(new if fits and not new.is_distrusted else old)
         return better
@@ -483,8 +486,9 @@ class ChannelCheck:
         if not theirs or matcher.ratio() < _ALIKE:
             return fault
         blocks = matcher.get_matching_blocks()
+        # Other words have other onsets, so they are allowed more.
         drift = median(abs(ours[a + n][1] - theirs[b + n][1]) for a, b, size in blocks for n in range(size))
-        return fault._replace(reason="wrong_times") if drift > _DRIFT_SECONDS else None
+        return fault._replace(reason="wrong_times") if drift > 2 * _DRIFT_SECONDS else None
 
     def _hear(self, aligner: "Aligner", stretches: Iterable[Seconds]) -> list[Stream]:
         spans = [(max(0, round(start * SAMPLE_RATE)), round(end * SAMPLE_RATE)) for start, end in stretches]

@@ -17,6 +17,7 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import file_sha256
 from duplex_vocab.core.tally import QuietTally, Tally, private
+from duplex_vocab.measure.placement import READ_AS_PADDING
 from duplex_vocab.measure.rule import is_over_loss_limit
 from duplex_vocab.trainset.alignments import AlignmentWriter, TokensLost, trainer_encoder
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, extent, spans_of, words_of
@@ -410,6 +411,7 @@ def facts_of(outcomes: list[Outcome], proof: Proof, chunks: Chunks, tally: Tally
         doubtful_words=round(counts["doubtful_words"]),
         silenced_seconds=counts["silenced_seconds"],
         dropped={reason: count for reason, count in sorted(tally.dropped.items()) if count},
+        reads_as_padding=READ_AS_PADDING in tally.warnings,
         verdicts=dict(Counter(outcome.row.verdict for outcome in outcomes)),
         seconds_found=sum(outcome.row.seconds for outcome in outcomes),
         seconds_kept=sum(outcome.row.seconds_kept for outcome in outcomes),
@@ -506,6 +508,11 @@ def _write_words(
 def _replay(member: Member, fitting: Fitting, words: Path, seconds: float, folder: Path) -> Result:
     writer, sides = fitting.writer(QuietTally()), sides_of(member, fitting.settings, member.name)
     writer.check(words, seconds)
+    if seconds < member.seconds - 1:
+        writer.tally.warn(
+            f"{private(member.name)} is listed as {seconds:g} s long, but lasts {member.seconds:.1f} s. "
+            "Correct its `duration` in the list."
+        )
     file = TrainingFile(Part(member.name, sides[0].channel.number, 0, member.seconds), seconds, words, None)
     return _proved(outcome_of(member, sides, fitting.settings), [file], writer)
 

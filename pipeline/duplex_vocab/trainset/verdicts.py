@@ -144,6 +144,8 @@ class TrainingFacts:
     vocabulary_outgrown: bool = False
     # How many words the corpus had when the tokenizer was made.
     vocabulary_words: int = 0
+    # Whether some text encodes to the ids of PAD or EPAD.
+    reads_as_padding: bool = False
     trainer: str = "kyutai"
     mimi_name: str | None = None
     # The command's options but --out, with placeholders for paths and free text.
