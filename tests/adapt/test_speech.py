@@ -1,13 +1,14 @@
 """`adapt` with Whisper on calls of real speech, with a kind of fault in each."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from duplex_vocab.cli import main
 from duplex_vocab.corpora.read import read_timings
 from support.calls import rows_of
-from support.faults import judged, planted, timed_turns
+from support.faults import Call, judged, planted, sound_of, timed_turns
 from support.helium import write_helium
 from support.speech import aligner, spoken_clips, timit_sentences
 
@@ -77,3 +78,13 @@ def test_a_hard_transcript_is_told_from_a_wrong_one(kit, tmp_path):
         call.write(tmp_path, name, "hi")
     rows = rows_of(adapt(tmp_path, "hi"))
     assert rows["a"]["verdict"] == "kept" and rows["b"]["reason"].startswith(DOES_NOT_FIT)
+
+
+def test_timings_that_are_four_frames_late_are_timed_afresh(adapted, tmp_path):
+    turns = adapted[1]["timings"].turns
+    late = [replace(turn, offset=turn.offset + 0.32) for turn in turns]
+    Call(turns, sound_of(turns), timed=late).write(tmp_path, "late", "en")
+    out = adapt(tmp_path, "en", "--timings", tmp_path / "timings")
+    assert rows_of(out)["late"]["reason"] == "words at the wrong times"
+    first = json.loads((out / "data/late.json").read_bytes())["alignments"][0]
+    assert first[1][0] == pytest.approx(turns[0].words[0][1], abs=0.12)

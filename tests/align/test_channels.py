@@ -214,3 +214,9 @@ def test_given_words_keep_their_times_and_show_their_drift(engine, call):
         given = [(text, start + late, end + late) for text, start, end in words]
         [stream] = made.check(recording, voices, 0, given)
         assert stream.words == given and stream.extra["drift_s"] == pytest.approx(late, abs=0.05)
+
+
+def test_a_cue_without_a_name_is_by_the_speaker_of_its_channel(engine, call):
+    cues = call.transcript(timed=True)
+    cues[2].speaker = None
+    assert {stream.speaker for stream in hear(engine, call.audio, cues)} == {"Diane", "Sheila"}

@@ -323,3 +323,9 @@ def test_no_size_curve_is_guessed_for_a_budget_that_languages_shared(built):
     assert mean_curves(Summary.model_validate(summary))
     summary["settings"]["budget"] = 100
     assert not mean_curves(Summary.model_validate(summary))
+
+
+def test_text_that_encodes_to_padding_cannot_be_trained_on(built):
+    facts = checked(reads_as_padding=True)
+    assert "Can I train on this? Not with this tokenizer" in screen(korean(built, whole={"training": facts}))
+    assert "Not as it is" in check_screen(facts, built)
