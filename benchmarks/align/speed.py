@@ -14,6 +14,7 @@ from benchmarks.align.common import (
     timed,
 )
 
+from duplex_vocab.align.network import has_fast_bfloat16
 from duplex_vocab.core.records import Stream
 from support.speech import align_clips, aligner, in_groups
 from support.stock_whisper import load_stock, onsets_between_spaces, stock_alignment
@@ -71,6 +72,7 @@ def contest(arguments):
         **{
             f"`precise`, {name}": _ours(aligner(size, precision=name))
             for name in ("float32", "int8", "bfloat16")
+            if name != "bfloat16" or has_fast_bfloat16()
         },
     }
     for align in reversed(contenders.values()):
