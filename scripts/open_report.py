@@ -55,6 +55,12 @@ SAVED = (
 Corpus = dict[str, Any]
 
 
+def prepared_languages(config: str) -> dict[str, Path]:
+    build = Build(load_config(config), config, Runner(Store()))
+    next(stage for stage in build.stages() if stage == "prepare")
+    return build.languages.prepared
+
+
 def timings(summary: Summary, prepared: dict[str, Path], rule: Rule) -> Iterator[tuple[str, str, WordTable]]:
     folder = Path(os.environ.get("DUPLEX_VOCAB_MIRROR", ".")).parent / "timings"
     for path in (folder / f"{name}.jsonl" for name in OUTSIDE):
@@ -151,9 +157,7 @@ def main() -> None:
     arguments = parser.parse_args()
     set_up_process()
     summary, config = load_report(arguments.build).summary, load_config(arguments.config)
-    build = Build(config, arguments.config, Runner(Store()))
-    next(stage for stage in build.stages() if stage == "prepare")
-    prepared = build.languages.prepared
+    prepared = prepared_languages(arguments.config)
 
     tokenizers = {OURS: load_encoder(arguments.build / "tokenizer")}
     tokenizers |= {name: load_encoder(hub) for name, hub in PUBLISHED.items()}

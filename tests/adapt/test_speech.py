@@ -86,5 +86,5 @@ def test_timings_that_are_four_frames_late_are_timed_afresh(adapted, tmp_path):
     Call(turns, sound_of(turns), timed=late).write(tmp_path, "late", "en")
     out = adapt(tmp_path, "en", "--timings", tmp_path / "timings")
     assert rows_of(out)["late"]["reason"] == "words at the wrong times"
-    first = json.loads((out / "data/late.json").read_bytes())["alignments"][0]
-    assert first[1][0] == pytest.approx(turns[0].words[0][1], abs=0.12)
+    first = min(stream.words[0][1] for stream in read_timings(out / "timings.jsonl"))
+    assert first == pytest.approx(turns[0].words[0][1], abs=0.12)

@@ -27,7 +27,8 @@ def test_every_format_keeps_its_name(released):
 
 
 def test_every_public_name_keeps_its_arguments_and_members(released, stored):
-    assert lost(released["python"], surface.python_names(stored)) == []
+    # This default is now the raw rate, as CHANGELOG.md says.
+    assert lost(released["python"], surface.python_names(stored)) == ["extend_vocabulary(objective='cut')"]
 
 
 def test_every_output_file_and_json_key_is_written(released, stored, tmp_path):

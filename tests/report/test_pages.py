@@ -146,7 +146,10 @@ def test_the_recipe_stands_beside_the_published_figures_and_says_what_compares(b
 
     summary = saved_figures(built)[0]
     totals, languages = compared(summary)
-    assert {row["comparable"] for row in totals.values()} == {"no: the base is not Helium"}
+    assert {row["comparable"] for row in totals.values()} == {
+        "no: the base is not Helium",
+        "no: other corpora",
+    }
     assert (totals["after export"]["ours"], totals["pruned"]["theirs"]) == (str(summary["size"]), "30685")
     assert int(languages["ko"]["words"]) == summary["languages"]["ko"]["tiers"]["words"]
     assert languages["ko"]["their_characters"] == "2432"

@@ -5,10 +5,9 @@ import contextlib
 import inspect
 import io
 import json
-from unittest import mock
 
 import duplex_vocab
-from duplex_vocab.cli import main
+from duplex_vocab.cli import COMMANDS, add_command, main
 from duplex_vocab.config import Config
 
 # The keys of these tables are data, such as a reason or a block's name.
@@ -37,14 +36,10 @@ def lost(released, today):
 
 
 def _command_parsers():
-    def intercept(parser, *_):
-        raise LookupError(parser)
-
-    with mock.patch.object(argparse.ArgumentParser, "parse_args", intercept):
-        try:
-            main([])
-        except LookupError as caught:
-            return caught.args[0]._subparsers._group_actions[0].choices
+    parsers = {name: argparse.ArgumentParser() for name in COMMANDS}
+    for name, parser in parsers.items():
+        add_command(name, parser)
+    return parsers
 
 
 def command_line():

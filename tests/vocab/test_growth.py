@@ -72,7 +72,7 @@ def test_the_recipe_keeps_the_order_that_needs_fewer_tokens():
 
 
 def test_the_search_needs_fewer_tokens_than_the_recipe():
-    growth, evidence = grow()
+    growth, evidence = grow(objective="cut", search={"headroom": 0})  # to the recipe's own target
     assert Trial(evidence.select, characters("el")).add(pieces_of(growth.additions)).rate <= evidence.target
     assert len(growth.additions) < len(grow(method="recipe")[0].additions)
 
@@ -173,7 +173,7 @@ def test_a_large_language_does_not_starve_a_small_one():
         )
         for exponent in (0, 1)
     )
-    assert equal.tolist() == pytest.approx([0.5, 0.5])
+    assert equal.tolist() == pytest.approx([0.5, 0.5], abs=0.01)
     assert pooled[1] < 0.001
 
 

@@ -28,7 +28,7 @@ def test_qwen3s_strings_and_tier_1_against_them(qwen3):
     counts = {
         code: len(character_tokens(resolve_language(code), set(pieces))) for code in ("ko", "en", "yue")
     }
-    assert counts == {"ko": 2432, "en": 10, "yue": 6801}
+    assert counts == {"ko": 2432, "en": 10, "yue": 6801 - 29}  # the notebook counts 29 that NFC merges
     stand_in = stand_in_model(pieces)
     assert (len(stand_in), stand_in[260].piece) == (32000, "▁")
 

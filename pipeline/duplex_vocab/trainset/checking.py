@@ -251,9 +251,11 @@ class RecordingCheck:
             is_needed = not given or check.channel.number in (None, *main)
             if is_needed or has_strays or any(each.is_distrusted for each in checks):
                 check.judge()
-            if has_strays and not check.words:
+        is_doubted = has_strays or any(check.is_distrusted for check in checks)
+        for check in checks:
+            if is_doubted and not check.words:  # a wrong transcript's words may all have gone to the other
                 check.distrust()
-        if not division and (has_strays or any(check.is_distrusted for check in checks)):
+        if is_doubted and not division:
             checks = self._timed_afresh(streams, checks, has_strays)
         elif not given:
             for check in checks:
