@@ -130,7 +130,7 @@ def records(corpora: list[Corpus], stand_in: bool) -> Iterator[dict[str, Any]]:
 
 def write(summary: Summary, corpora: list[Corpus], sizes: dict[str, int], folder: Path) -> None:
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
-    environment.filters |= {"rate": rate, "count": "{:,}".format, "points": "{:.2f}".format, "mean": mean}
+    environment.filters |= {"rate": rate, "count": "{:,}".format, "points": "{:z.2f}".format, "mean": mean}
     environment.filters["above_floor"] = points_above_floor
     template = environment.from_string(Path(__file__).with_suffix(".md").read_text("utf-8"))
     overview = report_pages(SavedReport(folder, summary, {}))[0]
