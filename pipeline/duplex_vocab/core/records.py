@@ -104,6 +104,11 @@ class Recording:
         return [self.name, self.group, files, segments, self.fault and str(self.fault)]
 
 
+def clip_name(stream: Stream) -> str:
+    """The audio file that the stream is of. A recording may have several."""
+    return str(stream.extra.get("clip") or stream.recording)
+
+
 def file_stamp(path: Path) -> list[str | int]:
     try:
         status = path.stat()

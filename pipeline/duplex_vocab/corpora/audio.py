@@ -230,9 +230,8 @@ def _decode(container: Any, rate: int, tracks: dict[int, "_Track"]) -> None:
 def _as_float(frame: Any) -> Samples:
     """As (samples, channels). PyAV's own converter keeps its buffers until the garbage collector runs."""
     values = frame.to_ndarray()
-    samples = (values.T if frame.format.is_planar else values.reshape(frame.samples, -1)).astype(
-        np.float32, "C"
-    )
+    by_sample = values.T if frame.format.is_planar else values.reshape(frame.samples, -1)
+    samples = by_sample.astype(np.float32, "C")
     if values.dtype.kind != "f":
         samples /= 2 ** (frame.format.bits - 1)
     return np.asarray(samples - 1 if values.dtype.kind == "u" else samples)

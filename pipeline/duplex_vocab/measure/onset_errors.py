@@ -10,7 +10,7 @@ import numpy as np
 import regex
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.records import Stream, Word
+from duplex_vocab.core.records import Stream, Word, clip_name
 from duplex_vocab.core.stored import TIMING_SCORES
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import FrameCounter, Rule
@@ -58,7 +58,7 @@ def score_timings(streams: Sequence[Stream], reference: Sequence[Stream]) -> dic
         **{f"within_{tolerance}_ms": float((errors <= tolerance).mean()) for tolerance in TOLERANCES_MS},
         "onset_error_after_pause_ms": float(errors[after_pause].mean()) if any(after_pause) else None,
         "mean_end_error_ms": float(np.abs(ends).mean()) if ends else None,
-        "short_words": short_share(s for s in streams if _file_name(s) in partners),
+        "short_words": short_share(s for s in streams if clip_name(s) in partners),
         "reference_short_words": short_share(_only(reference, set(partners.values()))),
     }
 
@@ -106,18 +106,14 @@ def _is_pause(previous: Word, start: float) -> bool:
     return previous[2] > previous[1] and _ms(start) - _ms(previous[2]) >= _PAUSE_MS
 
 
-def _file_name(stream: Stream) -> str:
-    return str(stream.extra.get("clip") or stream.recording)
-
-
 def _only(streams: Iterable[Stream], names: set[str]) -> Iterator[Stream]:
-    return (stream for stream in streams if _file_name(stream) in names)
+    return (stream for stream in streams if clip_name(stream) in names)
 
 
 def _by_audio_file(streams: Iterable[Stream]) -> dict[str, BySpeaker]:
     files: dict[str, BySpeaker] = defaultdict(lambda: defaultdict(list))
     for stream in streams:
-        files[_file_name(stream)][stream.speaker] += [word for word in stream.words if is_word(word[0])]
+        files[clip_name(stream)][stream.speaker] += [word for word in stream.words if is_word(word[0])]
     return files
 
 

@@ -277,10 +277,9 @@ def _room(summary: Summary, short: list[LanguageFigures]) -> tuple[str, int] | N
         enough = min(larger.values()) + (1 - _MOST_OF_THE_GAIN) * gain
         return "size", next(size for size, mean in larger.items() if mean <= enough)
     if any(each.attempts and each.attempts[0].stop in ("budget", "target") for each in short):
-        added = sum(
-            tiers.words + tiers.subwords for tiers in [summary.tiers, *(each.tiers for each in short)]
-        )
-        return "budget", round(added, -3) + 1000  # as many again for the languages that need them
+        added = summary.tiers.words + summary.tiers.subwords
+        as_many_again = sum(each.tiers.words + each.tiers.subwords for each in short)
+        return "budget", round(added + as_many_again, -3) + 1000
     return None
 
 

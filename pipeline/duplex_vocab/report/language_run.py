@@ -204,10 +204,10 @@ def _batches(growth: Growth) -> list[Batch]:
     return batches
 
 
-def _moves(prepared: Prepared, encoder: Encoder, rule: Rule) -> dict[str, Moves]:
+def _moves(run: LanguageRun) -> dict[str, Moves]:
     """Only if every held-out word has its onset, so that the costs are of the same words as the cuts."""
-    spoken = prepared.held_out
-    if spoken.onset_ms is None or spoken.count.sum() < prepared.table.part(Split.EVAL).count.sum():
+    spoken, encoder, rule = run.prepared.held_out, run.after, run.record.rule
+    if spoken.onset_ms is None or spoken.count.sum() < run.held_out.count.sum():
         return {}
     # A split by stretches cuts streams short, so a word whose follower is elsewhere ends its stream.
     ends = np.diff(spoken.onset_ms // rule.frame_ms, append=-1) != spoken.frames
@@ -304,7 +304,7 @@ def _figures(run: LanguageRun) -> LanguageFigures:
         },
         "tables": [each | {"name": f"word table ({language.code})"} for each in prepared.tables],
         "before": measure_table(held_out, run.before, rule),
-        "moves": _moves(prepared, run.after, rule),
+        "moves": _moves(run),
         "transcribed_words": prepared.transcribed_words,
         "batches": _batches(growth) if growth and growth.tiers else [],
     }

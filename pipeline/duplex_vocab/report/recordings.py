@@ -13,11 +13,11 @@ from typing import Any, Literal
 
 from duplex_vocab.report.formatting import Column, Table, csv_text
 from duplex_vocab.report.pages import as_html, markdown, render, script, terminal_text, write_files
+from duplex_vocab.trainset.trainers import FRAME_RATE
 from duplex_vocab.trainset.verdicts import REASONS, Excerpt, Row, TrainingFacts
 
 # These bound the page's sound to about 5 MB.
 FAULTY_CLIPS, SOUND_CLIPS, CLIP_SECONDS = 40, 20, 15
-_FRAMES_A_SECOND = 12.5
 # Each key is a field of `Row`.
 COLUMNS = (
     Column("recording", "Recording", "word"),
@@ -66,7 +66,7 @@ def _clip(excerpt: Excerpt) -> dict[str, Any]:
         "stretch": excerpt.stretch,
         "channels": channels,
         "words": [word for word in excerpt.words if word[1] < seconds and word[2] >= 0],
-        "frames": excerpt.frames[: math.ceil(seconds * _FRAMES_A_SECOND)],
+        "frames": excerpt.frames[: math.ceil(seconds * FRAME_RATE)],
     }
 
 

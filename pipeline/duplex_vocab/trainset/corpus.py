@@ -16,7 +16,7 @@ from duplex_vocab.align.voices import SAMPLE_RATE, Voices
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner, software
 from duplex_vocab.core.files import find_files, read_lines
-from duplex_vocab.core.records import Recording, Stream, file_stamp
+from duplex_vocab.core.records import Recording, Stream, clip_name, file_stamp
 from duplex_vocab.core.store import Store, file_sha256, read_json
 from duplex_vocab.core.tally import QuietTally, Tally, private
 from duplex_vocab.corpora.audio import audio_loader
@@ -27,7 +27,7 @@ from duplex_vocab.trainset import checking
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, RecordingCheck, speaker_of
 from duplex_vocab.trainset.copies import find_copies, fingerprint
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, json_line, key_of, read_line
-from duplex_vocab.trainset.trainer_files import clip_name, grouped
+from duplex_vocab.trainset.trainer_files import grouped
 from duplex_vocab.trainset.trainers import MAIN_SPEAKER, linkable_seconds
 
 # Of compressed speech. It only sizes shards, before any file has been opened.

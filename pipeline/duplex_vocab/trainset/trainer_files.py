@@ -11,7 +11,7 @@ from pathlib import Path
 import regex
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
-from duplex_vocab.core.records import Stream
+from duplex_vocab.core.records import Stream, clip_name
 from duplex_vocab.core.store import digest
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import is_over_loss_limit
@@ -100,10 +100,6 @@ def _by_audio_file(streams: Iterable[Stream]) -> Iterator[tuple[str, list[Stream
     for (clip, recording), members in grouped(streams, lambda s: (clip_name(s), s.recording)):
         yield _file_name(clip, recording, clip == previous), members
         previous = clip
-
-
-def clip_name(stream: Stream) -> str:
-    return str(stream.extra.get("clip") or stream.recording)
 
 
 def _file_name(clip: str, recording: str, is_taken: bool) -> str:

@@ -27,6 +27,7 @@ from duplex_vocab.text.words import (
     is_unspaced_stream,
     is_word,
     nfc,
+    runs_on,
     split_words,
     strip_punctuation,
 )
@@ -389,16 +390,12 @@ def _is_subword(before: str, entry: str) -> bool:
     return (entry[:2] == "##" and entry[2:3].isalnum()) or (before[-2:] == "@@" and before[-3:-2].isalnum())
 
 
-def _runs_on(before: str, entry: str) -> bool:
-    """Where a script has no spaces, a missing one says nothing."""
-    return is_unspaced_character(before[-1:] or " ") or is_unspaced_character(entry[:1] or " ")
-
-
 def _lacks_a_space(before: str, entry: str) -> bool:
     if entry[:1] == CONTINUES:
         return True
     spaced = entry[:1].isspace() or entry[:1] in WORD_START or before[-1:].isspace()
-    return not spaced and not _runs_on(before, entry)
+    # Where a script has no spaces, a missing one says nothing.
+    return not spaced and not runs_on(before or " ", entry or " ")
 
 
 def _within_words(entries: list[str], code: str) -> list[bool]:
