@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.executor import set_up_process
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.cuts import CutCounter, Cuts
 from duplex_vocab.measure.estimate import FIT_PATH, SpeechFit, approximate, borrow, forget_timings

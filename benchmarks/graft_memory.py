@@ -20,7 +20,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MOSHI_7B, Tensor, TensorFile, write_tensors
+from duplex_vocab.moshi.checkpoint import EMBEDDINGS, HEAD, MOSHI_7B, LazyTensor, TensorFile, write_tensors
 from duplex_vocab.vocab.unigram import load_unigram, write_extended
 from duplex_vocab.vocab.vocabulary import Token
 from support.helium import write_helium
@@ -35,11 +35,11 @@ MEASURE = (
 )
 
 
-def random_tensor(rows: int, width: int) -> Tensor:
+def random_tensor(rows: int, width: int) -> LazyTensor:
     values = np.random.default_rng(rows).normal(0, 0.02, (1000, width)).astype(np.float32)
     bits = (values.view(np.uint32) >> 16).astype(np.uint16)
     chunks = (bits[: rows - start].tobytes() for start in range(0, rows, len(bits)))
-    return Tensor("BF16", (rows, width), rows * width * 2, chunks)
+    return LazyTensor("BF16", (rows, width), rows * width * 2, chunks)
 
 
 def write_checkpoint(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.fetch import fetch
 from duplex_vocab.corpora.manifest import load_manifest

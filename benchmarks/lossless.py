@@ -15,9 +15,9 @@ import numpy as np
 from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.measure.placement import fit_frames
-from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
 from duplex_vocab.trainset.speakers import by_speaker
-from duplex_vocab.trainset.trainers import Proof
+from duplex_vocab.trainset.trainer_files import AlignmentWriter, trainer_encoder
+from duplex_vocab.trainset.trainers import Chunks, Proof
 from kit_speech import kit
 from tables import percent, print_table
 

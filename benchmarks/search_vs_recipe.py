@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median
 
-from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.executor import set_up_process
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import FrameCounter, Rule
 from duplex_vocab.measure.word_table import Split

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.fetch import fetch

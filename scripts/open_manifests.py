@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.store import file_sha256
 from duplex_vocab.text.languages import resolve_language
 
 MASS = {"es": "spanish", "fi": "finnish", "hu": "hungarian", "ro": "romanian", "ru": "russian"}
 # Labels that the files' own script, or the other corpora's name for the language, overrule.
 RELABEL = {"sr": "sr-Latn", "kmr": "ku", "rm-sursilv": "rm", "rm-vallader": "rm"}
-# Half Simplified and half Traditional, which no check of scripts can tell apart.
-LEFT_OUT = ("data/tatoeba/v1/tatoeba.cmn-eng.cmn",)
+# The first is half Simplified and half Traditional, and the second holds Big5 that was misread as GBK.
+LEFT_OUT = ("data/tatoeba/v1/tatoeba.cmn-eng.cmn", "content/2018/zh_tw/zh_tw_50k.txt")
 
 
 @dataclass

@@ -13,8 +13,7 @@ from open_baseline import plain_unigram
 
 from duplex_vocab.build import Build
 from duplex_vocab.config import load_config
-from duplex_vocab.core.executor import Runner
-from duplex_vocab.core.process import set_up_process
+from duplex_vocab.core.executor import Runner, set_up_process
 from duplex_vocab.core.store import Store
 from duplex_vocab.core.tally import QuietTally
 from duplex_vocab.corpora.inputs import ReadOptions

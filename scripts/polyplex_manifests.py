@@ -7,7 +7,7 @@ from itertools import groupby
 
 from whisper.tokenizer import LANGUAGES as WHISPER
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.report.published import published_languages
 from duplex_vocab.text.languages import resolve_language
 

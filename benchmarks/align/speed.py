@@ -14,7 +14,7 @@ from benchmarks.align.common import (
     timed,
 )
 
-from duplex_vocab.align.network import has_fast_bfloat16
+from duplex_vocab.align.layers import has_fast_bfloat16
 from duplex_vocab.core.records import Stream
 from support.speech import align_clips, aligner, in_groups
 from support.stock_whisper import load_stock, onsets_between_spaces, stock_alignment

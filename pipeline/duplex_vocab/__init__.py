@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.process import redirect_caches
+from duplex_vocab.core.store import redirect_caches
 
 if TYPE_CHECKING:
     from duplex_vocab.build import build_vocabulary, extend_vocabulary

@@ -6,13 +6,13 @@ from duplex_vocab.adaptation import Adaptation
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import check_machine
 from duplex_vocab.core.publish import check_outputs, output_folder
-from duplex_vocab.corpora.fetch import locate_tokenizer
 from duplex_vocab.corpora.inputs import ReadOptions
+from duplex_vocab.corpora.model_files import locate_tokenizer
 from duplex_vocab.report.recordings import write_recordings
 from duplex_vocab.report.summary import Summary
-from duplex_vocab.trainset.alignments import trainer_encoder
 from duplex_vocab.trainset.corpus import Corpus, read_training_list
 from duplex_vocab.trainset.excerpts import cut_excerpts
+from duplex_vocab.trainset.trainer_files import trainer_encoder
 from duplex_vocab.trainset.trainers import Chunks
 from duplex_vocab.trainset.training_set import Fitting, TrainingSet, TrainingSettings, facts_of
 from duplex_vocab.trainset.verdicts import TrainingFacts

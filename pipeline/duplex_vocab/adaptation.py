@@ -20,12 +20,12 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import Runner
 from duplex_vocab.core.files import find_files
-from duplex_vocab.core.publish import Link, Part, check_outputs, finish_interrupted, publish
+from duplex_vocab.core.publish import Output, Symlink, check_outputs, finish_interrupted, publish
 from duplex_vocab.core.records import Recording, Stream
 from duplex_vocab.core.store import Store, checksum, write_json
 from duplex_vocab.core.tally import Tally, private
-from duplex_vocab.corpora.fetch import locate_tokenizer, reserved_by
 from duplex_vocab.corpora.inputs import ReadOptions
+from duplex_vocab.corpora.model_files import locate_tokenizer, reserved_by
 from duplex_vocab.corpora.read import list_recordings
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.measure.language_data import LanguageFiles
@@ -36,10 +36,10 @@ from duplex_vocab.report.assemble import with_training
 from duplex_vocab.report.pages import write_report
 from duplex_vocab.report.recordings import write_recordings
 from duplex_vocab.report.summary import AlignerUsed, SavedReport, Summary, load_report
-from duplex_vocab.trainset.alignments import trainer_encoder
 from duplex_vocab.trainset.corpus import Corpus, Member, read_names
 from duplex_vocab.trainset.prompts import prefix_frames, read_personas
 from duplex_vocab.trainset.shards import Shards, key_of
+from duplex_vocab.trainset.trainer_files import trainer_encoder
 from duplex_vocab.trainset.trainers import AUDIO_BYTES_PER_SECOND, FRAME_MS, TRAINERS, Chunks
 from duplex_vocab.trainset.training_set import Fitting, Outcome, TrainingSet, TrainingSettings
 from duplex_vocab.trainset.verdicts import Excerpt, TrainingFacts
@@ -59,7 +59,7 @@ _FRESH = (
 )
 
 
-class Vocabulary(NamedTuple):
+class Extended(NamedTuple):
     tokenizer: Path
     report: SavedReport
     # To be published. Empty for the folder's own.
@@ -219,7 +219,7 @@ class Adaptation:
         }
 
     @cached_property
-    def kept_vocabulary(self) -> Vocabulary | None:
+    def kept_vocabulary(self) -> Extended | None:
         """The folder's own, since a model may have been trained on its ids."""
         finish_interrupted(self.out)
         tokenizer, asked = self.out / "tokenizer", self.grown_with
@@ -250,9 +250,9 @@ class Adaptation:
                 f"Give what you gave then, and its ids stay. Or {_FRESH}",
                 tokenizer,
             )
-        return Vocabulary(tokenizer, report, {})
+        return Extended(tokenizer, report, {})
 
-    def grow_vocabulary(self, training: TrainingSet) -> Vocabulary:
+    def grow_vocabulary(self, training: TrainingSet) -> Extended:
         folder = self.store.root / "sample"
         write_jsonl(sample := folder / "timings.jsonl", self._sample(training))
         write_json(folder / _GROWN_WITH, stored.GROWN_WITH.stamp | self.grown_with)
@@ -263,7 +263,7 @@ class Adaptation:
             self.base, files, self.config, name, runner, self.check_text, allow_too_few=True
         ).finish()
         assert parts["tokenizer"] and parts["report"]
-        return Vocabulary(
+        return Extended(
             parts["tokenizer"], load_report(parts["report"]), parts | {_GROWN_WITH: folder / _GROWN_WITH}
         )
 
@@ -282,12 +282,12 @@ class Adaptation:
             if words >= _MOST_WORDS:
                 return
 
-    def fitting(self, vocabulary: Vocabulary) -> Fitting:
+    def fitting(self, vocabulary: Extended) -> Fitting:
         encoder, seconds = trainer_encoder(vocabulary.tokenizer, self.tally), self.settings.chunk_seconds
         prefix = prefix_frames(self.personas.values(), encoder, seconds) if self.personas else 0
         return Fitting(self.settings, locate_tokenizer(vocabulary.tokenizer), Chunks(seconds, prefix))
 
-    def split(self, outcomes: list[Outcome], vocabulary: Vocabulary, chunks: Chunks) -> None:
+    def split(self, outcomes: list[Outcome], vocabulary: Extended, chunks: Chunks) -> None:
         """A recording's parts and sides stay together, and so do the clips of one talk."""
         groups = {recording.name: recording.group or recording.name for recording in self.recordings}
         kept, lengths = [outcome for outcome in outcomes if outcome.files], Counter[str]()
@@ -306,13 +306,13 @@ class Adaptation:
     def publish(
         self,
         corpus: Corpus,
-        vocabulary: Vocabulary,
+        vocabulary: Extended,
         chunks: Chunks,
         outcomes: list[Outcome],
         excerpts: list[Excerpt],
         facts: TrainingFacts,
     ) -> Summary:
-        parts: dict[str, Part] = {**vocabulary.parts, "data": None, "eval.jsonl": None}
+        parts: dict[str, Output] = {**vocabulary.parts, "data": None, "eval.jsonl": None}
         if self.checkpoint:
             self.grafted = [
                 Runner(self.store).run_one(graft_job(self.checkpoint, vocabulary.tokenizer, self.trainer))
@@ -344,7 +344,7 @@ class Adaptation:
         self._warn_of_a_stale_graft()
         return summary
 
-    def _yaml(self, vocabulary: Vocabulary, chunks: Chunks, facts: TrainingFacts) -> str:
+    def _yaml(self, vocabulary: Extended, chunks: Chunks, facts: TrainingFacts) -> str:
         size = vocabulary.report.summary.size
         batch = batch_size(size, chunks.seconds, facts.chunks.get("eval"))
         if not fits_a_gpu(size, chunks.seconds, batch):
@@ -356,7 +356,7 @@ class Adaptation:
             self.trainer, self.out.resolve(), mimi, chunks, batch, facts.chunks["train"], evaluates
         )
 
-    def _completed(self, facts: TrainingFacts, vocabulary: Vocabulary) -> TrainingFacts:
+    def _completed(self, facts: TrainingFacts, vocabulary: Extended) -> TrainingFacts:
         proof, earlier = facts.proof, vocabulary.report.summary.training
         grown_on = (earlier.vocabulary_words or earlier.proof.words) if earlier else proof.words
         is_larger = _OUTGROWN_WORDS * grown_on <= proof.words and grown_on < _MOST_WORDS / 2
@@ -379,15 +379,15 @@ class Adaptation:
             )
 
 
-def _write_lists(members: list[Member], outcomes: list[Outcome], folder: Path) -> dict[str, Part]:
+def _write_lists(members: list[Member], outcomes: list[Outcome], folder: Path) -> dict[str, Output]:
     """Gives the files of data/. The trainer takes their paths from the folder of the list."""
-    data: dict[str, Part] = {}
+    data: dict[str, Output] = {}
     lines: dict[str, list[str]] = {}
     for member, outcome in zip(members, outcomes, strict=True):
         for file in outcome.files:
             audio = file.audio or member.recording.audio[0]
             name = f"data/{file.part.name}{audio.suffix.lower()}"
-            data |= {name: file.audio or Link(audio), f"data/{file.part.name}.json": file.words}
+            data |= {name: file.audio or Symlink(audio), f"data/{file.part.name}.json": file.words}
             if file.voice:
                 data[(Path(name).parent / file.voice.name).as_posix()] = file.voice
             lines.setdefault(outcome.row.split, []).append(

@@ -23,24 +23,18 @@ from duplex_vocab.corpora.fetch import (
     fetch_corpora,
     is_at_hand,
     plan,
-    reserved_by,
     tokenizer_source,
 )
 from duplex_vocab.corpora.manifest import Source
+from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.cuts import Objective
 from duplex_vocab.measure.language_data import LanguageFiles
 from duplex_vocab.measure.prepared import Languages, Prepared
 from duplex_vocab.measure.rule import Encoding
 from duplex_vocab.measure.word_table import WordTable
-from duplex_vocab.report.assemble import (
-    BuildRecord,
-    bare_terms,
-    corpus_terms,
-    file_terms,
-    report_folder,
-    summarize,
-)
+from duplex_vocab.report.assemble import bare_terms, corpus_terms, file_terms, report_folder, summarize
 from duplex_vocab.report.formatting import table_lines
+from duplex_vocab.report.language_run import BuildRecord
 from duplex_vocab.report.summary import AlignerUsed, SourceTerms, Summary, load_report
 from duplex_vocab.text.languages import Language, resolve_language
 from duplex_vocab.text.words import is_word

@@ -9,7 +9,7 @@ from pydantic import Field
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.settings import find_line, validate
 from duplex_vocab.corpora.fetch import find_file
 from duplex_vocab.corpora.manifest import Source, load_manifest

@@ -12,10 +12,9 @@ from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.trainset import alignments
-from duplex_vocab.trainset.alignments import AlignmentWriter, Chunks, trainer_encoder
 from duplex_vocab.trainset.speakers import by_speaker
-from duplex_vocab.trainset.trainer_files import export_timings
-from duplex_vocab.trainset.trainers import replay
+from duplex_vocab.trainset.trainer_files import AlignmentWriter, export_timings, trainer_encoder
+from duplex_vocab.trainset.trainers import Chunks, replay
 from support.trainer import alignments_of, kept_tokens, main_words, text_chunks
 
 TEXTS = st.sampled_from(["Hello,", "네", "한국", "a", "ótrúlega", "元気"])

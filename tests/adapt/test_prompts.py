@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.moshi.trainer_config import training_yaml
-from duplex_vocab.trainset.alignments import AlignmentWriter, trainer_encoder
 from duplex_vocab.trainset.prompts import (
     DEFAULT_PERSONA,
     Prompt,
@@ -23,6 +22,7 @@ from duplex_vocab.trainset.prompts import (
     read_personas,
     write_voice_prompt,
 )
+from duplex_vocab.trainset.trainer_files import AlignmentWriter, trainer_encoder
 from duplex_vocab.trainset.trainers import PERSONAPLEX, Chunks
 from support.trainer import EPAD, PAD, personaplex_chunks
 

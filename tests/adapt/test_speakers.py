@@ -12,7 +12,6 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Segment, Stream
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.encoders import SentencePieceEncoder
-from duplex_vocab.trainset.alignments import AlignmentWriter
 from duplex_vocab.trainset.speakers import (
     MainSpeaker,
     around_channel,
@@ -22,6 +21,7 @@ from duplex_vocab.trainset.speakers import (
     second_speakers,
     turns_of,
 )
+from duplex_vocab.trainset.trainer_files import AlignmentWriter
 from support.two_channels import make_call, sample_turns
 
 

@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from duplex_vocab.align.checkpoint import locate_whisper
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora import fetch
+from duplex_vocab.corpora import model_files
 from duplex_vocab.corpora.download import refusal
-from duplex_vocab.corpora.fetch import locate_tokenizer
+from duplex_vocab.corpora.model_files import locate_tokenizer
 from support.speech import align_clips, aligner, hear, join, timit_sentences, words_of
 from support.two_channels import sample_turns
 
@@ -23,7 +23,7 @@ class Model:
     def __init__(self, folder):
         self.folder, names = folder, ("config", "generation_config", "tokenizer")
         self.files = {
-            name: json.loads(fetch.fetch_hub_file(TINY, f"{name}.json").read_bytes()) for name in names
+            name: json.loads(model_files.fetch_hub_file(TINY, f"{name}.json").read_bytes()) for name in names
         }
         self.weights = load_file(locate_whisper(TINY).weights[0])
 
@@ -120,7 +120,7 @@ def test_the_hubs_reason_for_withholding_a_tokenizer_is_passed_on(monkeypatch, s
     def refuse(repo, name):
         raise refusal(404 if name == "tokenizer.json" else status, name)
 
-    monkeypatch.setattr(fetch, "fetch_hub_file", refuse)
+    monkeypatch.setattr(model_files, "fetch_hub_file", refuse)
     with pytest.raises(InputError, match=mend) as caught:
         locate_tokenizer("lab/gated")
     assert ("log in" in str(caught.value)) == (status == 401)

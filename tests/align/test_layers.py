@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from duplex_vocab.align.network import Int8Linear, attend, has_fast_int8
+from duplex_vocab.align.layers import Int8Linear, attend, has_fast_int8
 from duplex_vocab.core.errors import InputError
 from support.speech import aligner
 

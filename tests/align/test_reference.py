@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.corpora.fetch import fetch
 from duplex_vocab.corpora.manifest import load_manifest
 from duplex_vocab.corpora.read import read_speech

@@ -15,7 +15,7 @@ import torch
 
 from duplex_vocab.align import checkpoint, settings, stage
 from duplex_vocab.align.aligner import Aligner
-from duplex_vocab.align.loss_limits import Limit, save_limit
+from duplex_vocab.align.loss_limits import LossLimit, save_limit
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import align_sources
 from duplex_vocab.cli.aligning import speech_sources
@@ -110,7 +110,9 @@ def test_a_new_clip_among_many_costs_only_its_shard(folder, alone, tmp_path):
 
 def test_a_new_limit_costs_no_whisper_time(folder, alone, tmp_path):
     before = finished_shards(alone[1])
-    save_limit(tmp_path / "l.json", Limit(model=TINY.model, method="precise", language="en", loss_limit=77))
+    save_limit(
+        tmp_path / "l.json", LossLimit(model=TINY.model, method="precise", language="en", loss_limit=77)
+    )
     aligned = run(folder, alone[1], settings=TINY.model_copy(update={"limits": str(tmp_path / "l.json")}))
     assert {stream.loss_limit for stream in aligned.streams()} == {77}
     assert finished_shards(alone[1]) == before and aligned.content_hash != alone[0].content_hash

@@ -9,7 +9,7 @@ from duplex_vocab import InputError, extend_vocabulary, measure_timings
 from duplex_vocab.build import Extension
 from duplex_vocab.config import Config
 from duplex_vocab.core.executor import Runner
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.store import Store
 from duplex_vocab.measure.language_data import LanguageFiles
 from support.exported import table_of, vocabulary_of

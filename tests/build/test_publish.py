@@ -14,7 +14,7 @@ import pytest
 
 from duplex_vocab import InputError
 from duplex_vocab.core import publish
-from duplex_vocab.core.publish import Link
+from duplex_vocab.core.publish import Symlink
 from support.toy import files_of
 
 
@@ -145,7 +145,9 @@ def test_a_part_may_be_a_link_to_another_disk(tmp_path, other_disk):
     out.mkdir()
     (out / "data").symlink_to(other_disk)
     publish.publish(training_set(tmp_path / "old", "a", "deep/a-swapped"), out, link=["data"])
-    publish.publish(training_set(tmp_path / "new", "a") | {"data/a.wav": Link(recording)}, out, link=["data"])
+    publish.publish(
+        training_set(tmp_path / "new", "a") | {"data/a.wav": Symlink(recording)}, out, link=["data"]
+    )
     assert files_of(other_disk) == {"a.json": b"a of new", "a.wav": b"mine", "notes.txt": b"mine"}
     assert (out / "data").is_symlink() and len(list(other_disk.iterdir())) == 3
 
@@ -168,7 +170,7 @@ def test_no_link_lets_an_output_reach_a_recording(tmp_path, real, links):
         (tmp_path / name).symlink_to(tmp_path / target)
     before, recording = files_of(tmp_path), tmp_path / "calls/a.wav"
     with pytest.raises(InputError, match="would replace an input"):
-        publish.publish({"data/a.wav": Link(recording)}, tmp_path / "out", [tmp_path / "calls"])
+        publish.publish({"data/a.wav": Symlink(recording)}, tmp_path / "out", [tmp_path / "calls"])
     assert files_of(tmp_path) == before
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from support.file_server import file_server
 from support.toy import command, files_of, run_apart, toy_lines, write_project
 

@@ -18,8 +18,10 @@ from duplex_vocab.core import store as checksums
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora import download
-from duplex_vocab.corpora.fetch import Unavailable, fetch, fetch_hub_file, plan
+from duplex_vocab.corpora.download import Unavailable
+from duplex_vocab.corpora.fetch import fetch, plan
 from duplex_vocab.corpora.manifest import load_manifest
+from duplex_vocab.corpora.model_files import fetch_hub_file
 from duplex_vocab.corpora.read import read_source
 from support.corpus_samples import manifest, write
 from support.file_server import file_server

@@ -11,18 +11,12 @@ from pathlib import Path
 import pytest
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import Tally
+from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import load_manifest
-from duplex_vocab.corpora.read import (
-    ReadOptions,
-    list_recordings,
-    read_recording,
-    read_speech,
-    read_text,
-    read_timings,
-)
+from duplex_vocab.corpora.read import list_recordings, read_recording, read_speech, read_text, read_timings
 from duplex_vocab.corpora.timings.native import write_parquet
 from support.corpus_samples import COUNTS, LAYOUTS, LOW, TEXTS, TIMINGS, WORDS, write
 from support.misreads import CASES

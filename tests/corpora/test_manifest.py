@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.corpora.fetch import plan
 from duplex_vocab.corpora.manifest import load_manifest
 from support.corpus_samples import write

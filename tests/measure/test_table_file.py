@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from duplex_vocab import measure_timings
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.measure.rule import Rule
 from duplex_vocab.measure.table_file import read_table_file

@@ -5,7 +5,6 @@
 The other files of stored/ are from 7c1d200, whose history has the script that wrote them.
 """
 
-# ruff: noqa: I001
 import json
 import os
 import shutil
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import soundfile
 
-from duplex_vocab.readers.timings.native import write_jsonl
+from duplex_vocab.corpora.timings.native import write_jsonl
 from support import surface
 from support.calls import invented_call
 

@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 
-from duplex_vocab.corpora.fetch import fetch_hub_file
 from duplex_vocab.corpora.inputs import ReadOptions
+from duplex_vocab.corpora.model_files import fetch_hub_file
 from duplex_vocab.corpora.read import read_speech, read_timings
 from support.corpus_samples import audio_bytes, parquet, tarball, write
 

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from scipy.signal import fftconvolve
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.records import Segment
 from duplex_vocab.corpora.fetch import fetch
 from duplex_vocab.corpora.manifest import load_manifest

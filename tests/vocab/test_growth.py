@@ -28,7 +28,7 @@ from duplex_vocab.vocab.scores import (
     score_tokens,
     training_text,
 )
-from duplex_vocab.vocab.search import Demand, Limit, SearchSettings, rank, with_headroom
+from duplex_vocab.vocab.search import Demand, RowLimit, SearchSettings, rank, with_headroom
 from duplex_vocab.vocab.vocabulary import Token
 from support.toy import lexicon, toy_streams
 
@@ -112,13 +112,13 @@ def test_a_language_leaves_the_search_at_its_target():
 
 
 def test_a_budget_and_a_size_stop_the_same_ranking():
-    small, large = search_both(Limit("budget", 40))[2], search_both(Limit("size", 90))[2]
+    small, large = search_both(RowLimit("budget", 40))[2], search_both(RowLimit("size", 90))[2]
     assert (small.rows, large.rows) == (40, 90)
     assert small.additions[:200] == large.additions[:200]
 
 
 def test_the_goal_worst_serves_the_language_with_the_most_cuts():
-    mean, worst = (search_both(Limit("budget", 120, goal))[1] for goal in ("mean", "worst"))
+    mean, worst = (search_both(RowLimit("budget", 120, goal))[1] for goal in ("mean", "worst"))
     assert max(worst) < max(mean)
     assert sum(mean) < sum(worst)
 

@@ -9,7 +9,8 @@ import pytest
 
 from duplex_vocab.core.records import TextLine
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.fetch import Unavailable, fetch_tokenizer
+from duplex_vocab.corpora.download import Unavailable
+from duplex_vocab.corpora.fetch import fetch_tokenizer
 from duplex_vocab.measure.encoders import decode_byte_level
 from duplex_vocab.measure.estimate import shipped_fit
 from duplex_vocab.measure.language_data import LanguageData

@@ -14,8 +14,8 @@ import torch
 from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.align.chunks import (
     Chunk,
-    Cue,
-    Origin,
+    CueSpan,
+    Provenance,
     Timed,
     chunk_streams,
     gather_stretches,
@@ -23,10 +23,11 @@ from duplex_vocab.align.chunks import (
     ordered_cues,
     segment_span,
 )
+from duplex_vocab.align.layers import has_fast_int8
 from duplex_vocab.align.locating import TranscriptLocator, shifted
 from duplex_vocab.align.longform import divide, openings
 from duplex_vocab.align.methods import SHIPPED_PROFILES, PreciseMethod, Profile, ReferenceMethod, find_profile
-from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper, has_fast_int8
+from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import count_gpus
 from duplex_vocab.align.transcribing import Transcriber, Written, halves, missed
@@ -53,7 +54,7 @@ _REFERENCE_GAP, _REFERENCE_MARGIN = SAMPLE_RATE, round(0.3 * SAMPLE_RATE)
 _AROUND_GIVEN_WORDS = SAMPLE_RATE
 _LANGUAGE_SECONDS = 7
 
-Attempt = Literal["first", "halved", "alone"]
+Hearing = Literal["first", "halved", "alone"]
 
 
 def load_model(whisper: WhisperFiles, settings: AlignSettings) -> tuple[Whisper, Batcher]:
@@ -172,10 +173,10 @@ class Aligner:
                     continue
                 yield recording, voices
 
-    def _origin(self, recording: Recording, channel: int | None, shift: float = 0) -> Origin:
+    def _origin(self, recording: Recording, channel: int | None, shift: float = 0) -> Provenance:
         audio = recording.file if self.settings.transcribe else None
         extra = {"audio": audio, "heard_as": self.heard_as, "shifted_s": shift}
-        return Origin(recording.name, recording.group, channel, extra)
+        return Provenance(recording.name, recording.group, channel, extra)
 
     def _chunks(self, recording: Recording, voices: Voices, transcribes: bool) -> Iterator[Chunk]:
         locator = TranscriptLocator(self.precise, self._profiled, voices, self._split, self.tally)
@@ -232,7 +233,7 @@ class Aligner:
         return heard
 
     def _may_join(
-        self, voices: Voices, channel: int | None, wordless: list[int], one: Cue, other: Cue
+        self, voices: Voices, channel: int | None, wordless: list[int], one: CueSpan, other: CueSpan
     ) -> bool:
         """Speech without words between two cues would draw their words to itself."""
         (start, end, entries), (next_start, next_end, more) = one, other
@@ -246,7 +247,7 @@ class Aligner:
         )
 
     def _windows(
-        self, origin: Origin, voices: Voices, within: Sequence[Span] | None = None
+        self, origin: Provenance, voices: Voices, within: Sequence[Span] | None = None
     ) -> Iterator[Chunk]:
         stretches = voices.speech(origin.channel, self.transcriber.seconds)
         if within is not None:
@@ -256,7 +257,7 @@ class Aligner:
             yield Chunk(voices.track(origin.channel), run, [], origin, is_transcribed=True)
 
     def _around(
-        self, words: Sequence[Word], origin: Origin, voices: Voices
+        self, words: Sequence[Word], origin: Provenance, voices: Voices
     ) -> Iterator[tuple[Chunk, list[Word]]]:
         """Chunks of the audio near these words, each with its words."""
         chunk, given = Chunk(voices.track(origin.channel), [], [], origin), list[Word]()
@@ -346,7 +347,7 @@ class Aligner:
                 )
         return self.precise
 
-    def _transcribed(self, windows: Sequence[Chunk], attempt: Attempt = "first") -> list[list[Stream]]:
+    def _transcribed(self, windows: Sequence[Chunk], attempt: Hearing = "first") -> list[list[Stream]]:
         """One stream for each window. What fails is halved, and what got no word is heard again alone."""
         if self.is_precise and not self.has_profile and len(windows) > _PROFILE_CHUNKS:
             first = self._transcribed(windows[:_PROFILE_CHUNKS], attempt)
@@ -355,7 +356,7 @@ class Aligner:
         results = self.batcher.run(windows, self.transcriber.frames, write, decodes=True)
         late = iter(self._timed([window for window, _, timed in results if window.entries and not timed]))
         found: list[list[Stream]] = []
-        retries = defaultdict[Attempt, list[tuple[int, Chunk]]](list)
+        retries = defaultdict[Hearing, list[tuple[int, Chunk]]](list)
         for index, (window, written, timed) in enumerate(results):
             if written.other_language:
                 found.append([self._foreign(window, written)])

@@ -10,7 +10,8 @@ from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.store import checksum, digest
 from duplex_vocab.core.stored import Content, read_object
-from duplex_vocab.corpora.fetch import Unavailable, fetch_hub_file
+from duplex_vocab.corpora.download import Unavailable
+from duplex_vocab.corpora.model_files import fetch_hub_file
 from duplex_vocab.text.languages import Language, resolve_language
 
 Head = tuple[int, int]  # decoder layer, head

@@ -22,11 +22,11 @@ _PUNCTUATION_MS = 2
 
 Times = npt.NDArray[np.float64]
 # A cue's samples, and its text.
-Cue = tuple[int, int, list[Entry]]
+CueSpan = tuple[int, int, list[Entry]]
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """What the records of one channel say besides their words."""
 
     clip: str = ""
@@ -43,7 +43,7 @@ class Chunk:
     track: Track | Samples
     stretches: list[Span]
     entries: list[Entry] = field(default_factory=list)
-    origin: Origin = field(default_factory=Origin)
+    origin: Provenance = field(default_factory=Provenance)
     is_transcribed: bool = False
 
     @cached_property
@@ -125,7 +125,7 @@ def segment_span(segment: Segment, length: int) -> Span:
 
 def ordered_cues(
     segments: Sequence[Segment], length: int, split: Callable[[Segment], list[Entry]], tally: Tally
-) -> list[Cue]:
+) -> list[CueSpan]:
     spans: dict[Span, list[Entry]] = {}
     tag_cues: list[tuple[int, list[Entry]]] = []
     for segment in segments:
@@ -153,9 +153,9 @@ def ordered_cues(
     return cues
 
 
-def join_cues(cues: Sequence[Cue], may_join: Callable[[Cue, Cue], bool]) -> list[Cue]:
+def join_cues(cues: Sequence[CueSpan], may_join: Callable[[CueSpan, CueSpan], bool]) -> list[CueSpan]:
     """Neighbours become one. A cue that ends within the one before stays apart, since its words overlap."""
-    joined: list[Cue] = []
+    joined: list[CueSpan] = []
     last = 0
     for start, end, entries in cues:
         if joined and end < joined[last][1]:

@@ -17,12 +17,12 @@ from duplex_vocab.align.chunks import Chunk, Times
 from duplex_vocab.align.methods import PreciseMethod
 from duplex_vocab.align.network import EncoderOutput
 from duplex_vocab.align.transcript import Entry, WhisperTokenizer
-from duplex_vocab.align.trellis import STEP_SECONDS, best_path, path_surprise, place_words
+from duplex_vocab.align.trellis import HOP_SECONDS, best_path, path_surprise, place_words
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import is_word
 
-# A word with the punctuation that stood alone beside it.
-Unit = list[Entry]
+# A unit: a word with the punctuation that stood alone beside it.
+PunctuatedWord = list[Entry]
 
 _WINDOW_SECONDS, _OVERLAP_SECONDS = 24, 6
 # Near a window's edge, words that are said beyond it crowd in.
@@ -57,7 +57,7 @@ class _Window:
 
 
 class AnchorSearch:
-    def __init__(self, method: PreciseMethod, units: Sequence[Unit], whole: Chunk) -> None:
+    def __init__(self, method: PreciseMethod, units: Sequence[PunctuatedWord], whole: Chunk) -> None:
         self.method, self.tokenizer, self.units, self.whole = method, method.tokenizer, units, whole
         self.losses_in_silence: dict[int, Times] = {}
 
@@ -125,7 +125,7 @@ class AnchorSearch:
         )
         rows = letters.spans[letters.spans[:, 1] > 0]
         gains += [_PATH_WEIGHT * on_path[first : last + 1].sum() for first, last in rows]
-        spans = np.c_[starts[rows[:, 0]], starts[rows[:, 1] + 1]] * STEP_SECONDS
+        spans = np.c_[starts[rows[:, 0]], starts[rows[:, 1] + 1]] * HOP_SECONDS
         if not window.is_last:
             gains[spans[:, 1] > window.chunk.seconds - _EDGE_SECONDS] = -np.inf
         first, stop = best_run(gains)
@@ -138,14 +138,14 @@ class AnchorSearch:
             spans = place_words(found, starts, rows[first:stop])
         return _Run(start + first, window.start + spans, evidence)
 
-    def _losses(self, units: Sequence[Unit], encoded: EncoderOutput) -> Times:
+    def _losses(self, units: Sequence[PunctuatedWord], encoded: EncoderOutput) -> Times:
         """Each unit's share of the loss of its tokens."""
         text = self.tokenizer.subwords(_entries(units))
         by_entry = text.by_entry(self.method.network.losses(encoded, self.tokenizer, text.ids).numpy())
         return np.add.reduceat(by_entry, np.cumsum([0, *map(len, units[:-1])]))
 
 
-def _entries(units: Sequence[Unit]) -> list[Entry]:
+def _entries(units: Sequence[PunctuatedWord]) -> list[Entry]:
     return [entry for unit in units for entry in unit]
 
 
@@ -212,10 +212,10 @@ def openings(whole: Chunk, tokenizer: WhisperTokenizer) -> list[Chunk]:
     return [whole.part(start, start + 29, entries) for start in starts]
 
 
-def group_units(entries: Sequence[Entry], tokenizer: WhisperTokenizer, tally: Tally) -> list[Unit]:
+def group_units(entries: Sequence[Entry], tokenizer: WhisperTokenizer, tally: Tally) -> list[PunctuatedWord]:
     """Each word with the lone punctuation after it, so that no chunk is mere punctuation."""
-    units: list[Unit] = []
-    unit: Unit = []
+    units: list[PunctuatedWord] = []
+    unit: PunctuatedWord = []
     for entry in entries:
         if is_word(entry.text) and not tokenizer.fits_as_letters([entry]):
             tally.drop("words_too_long_for_whisper")
@@ -233,11 +233,11 @@ def group_units(entries: Sequence[Entry], tokenizer: WhisperTokenizer, tally: Ta
     return units
 
 
-def ends_sentence(unit: Unit) -> bool:
+def ends_sentence(unit: PunctuatedWord) -> bool:
     return bool(_SENTENCE_END.search(next(entry.text for entry in reversed(unit) if entry.text)))
 
 
-def fill_times(times: Times, units: Sequence[Unit], length: float) -> npt.NDArray[np.bool_]:
+def fill_times(times: Times, units: Sequence[PunctuatedWord], length: float) -> npt.NDArray[np.bool_]:
     """Give the units without times their share, by characters, of the stretch between their neighbours.
 
     Returns which of them have far too little time to have been said.

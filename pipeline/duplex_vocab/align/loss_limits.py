@@ -20,7 +20,7 @@ SHIPPED = Path(__file__).with_name("loss_limits.json")
 _CARD_MODEL, _CARD_METHOD, _CARD_LIMIT = "openai/whisper-large-v3", "reference", 1.61
 
 
-class Limit(BaseModel):
+class LossLimit(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     model: str
@@ -39,14 +39,14 @@ class Limit(BaseModel):
 
 class _File(BaseModel):
     format_version: PositiveInt
-    limits: list[Limit]
+    limits: list[LossLimit]
 
 
-def read_limits(path: Path) -> list[Limit]:
+def read_limits(path: Path) -> list[LossLimit]:
     return validate(path, _File, LOSS_LIMITS.load(path)).limits
 
 
-def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
+def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> LossLimit:
     """The loss that this share of correct chunks stays under, for one model, method and language."""
     losses: list[float] = []
     first = last = None
@@ -63,7 +63,7 @@ def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
             f"A percentile of {percentile:g} needs at least {needed} chunks, and there are {len(losses)}",
             "Give more clean speech; 200 chunks or more make a steady limit.",
         )
-    return Limit(
+    return LossLimit(
         model=first.model or "",
         method="reference" if first.method == "reference" else "precise",
         language=first.language,
@@ -75,7 +75,7 @@ def fit_limit(streams: Iterable[Stream], percentile: float = 95) -> Limit:
     )
 
 
-def save_limit(path: Path, limit: Limit) -> None:
+def save_limit(path: Path, limit: LossLimit) -> None:
     """Add to the file, replacing a limit for the same model, method and language."""
     limits = {known.key: known for known in [*(read_limits(path) if path.exists() else []), limit]}
     entries = [limits[key].model_dump(exclude_none=True) for key in sorted(limits)]

@@ -115,7 +115,7 @@ class Aligned:
 
 
 @dataclass(frozen=True)
-class Part:
+class FileGroup:
     source: Source
     files: list[Fetched]
     whisper: WhisperFiles
@@ -212,7 +212,7 @@ def align_sources(
     """
     if settings.limits and speech:
         read_limits(Path(settings.limits).expanduser())  # a bad file is refused before the work, not after it
-    results, parts = [Aligned() for _ in speech], dict[int, list[Part]]()
+    results, parts = [Aligned() for _ in speech], dict[int, list[FileGroup]]()
     for index, (source, fetched) in enumerate(speech):
         try:
             parts[index] = _parts(source, fetched, settings, max_corrupt_share)
@@ -227,7 +227,9 @@ def align_sources(
     return results
 
 
-def _parts(source: Source, fetched: Sequence[Fetched], settings: AlignSettings, share: float) -> list[Part]:
+def _parts(
+    source: Source, fetched: Sequence[Fetched], settings: AlignSettings, share: float
+) -> list[FileGroup]:
     settings = settings.for_source(source)
     whisper = whisper_for(settings, source.language)
     # Resolved here, so that machines of two kinds never mix precisions in one result.
@@ -236,10 +238,10 @@ def _parts(source: Source, fetched: Sequence[Fetched], settings: AlignSettings, 
         update={"language": source.language, "transcribe": settings.transcribe}
     )
     source = replace(source, options=options)
-    return [Part(source, files, whisper, settings, share) for files in split_source(source, fetched)]
+    return [FileGroup(source, files, whisper, settings, share) for files in split_source(source, fetched)]
 
 
-def _list_shards(parts: Sequence[Part], runner: Runner) -> None:
+def _list_shards(parts: Sequence[FileGroup], runner: Runner) -> None:
     for part in parts:
         folder = part.listing().folder(runner.store)
         # A manifest may point to audio that is not among the corpus's files, nor in the listing's name.
@@ -249,7 +251,7 @@ def _list_shards(parts: Sequence[Part], runner: Runner) -> None:
     runner.run("list", [part.listing() for part in parts])
 
 
-def _align_missing(parts: Sequence[Part], settings: AlignSettings, runner: Runner) -> None:
+def _align_missing(parts: Sequence[FileGroup], settings: AlignSettings, runner: Runner) -> None:
     """One array, or one set of processes, serves all parts."""
     store, waiting, total = runner.store, [], 0
     for part in parts:
@@ -280,7 +282,7 @@ def _align_missing(parts: Sequence[Part], settings: AlignSettings, runner: Runne
     whisper_runner.execute("align", tasks, seconds)
 
 
-def _gathered(parts: Sequence[Part], store: Store, limit_is_set: bool) -> Aligned:
+def _gathered(parts: Sequence[FileGroup], store: Store, limit_is_set: bool) -> Aligned:
     """One source's timings and account. The limit is written in last, so a new one costs no Whisper time."""
     source, settings, allowed = parts[0].source, parts[0].settings, parts[0].max_corrupt_share
     language, label = source.language or "", f"{source.name} ({source.language})"

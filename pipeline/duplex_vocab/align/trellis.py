@@ -24,7 +24,7 @@ _NEVER = -1e30
 # Whisper scales its logarithms so that 1 is 40 dB.
 _DECIBELS = 40
 _BANDS = 16
-STEP_SECONDS = 0.01
+HOP_SECONDS = 0.01
 # Less attention than this on a frame says nothing, so one head cannot veto the others.
 FLOOR = -5.0
 _PAUSE_BONUS = 0.6
@@ -176,7 +176,7 @@ def letter_trellis(pooled: Floats, letters: Letters, sound: Sound) -> Trellis:
 
 def cue_costs(cues: npt.NDArray[np.float64], letters: Letters, steps: int) -> Floats:
     """(steps, rows), from the entries' cues in seconds, if there are any. A pause may lie anywhere."""
-    costs, times = np.zeros((steps, len(letters.is_pause)), np.float32), np.arange(steps) * STEP_SECONDS
+    costs, times = np.zeros((steps, len(letters.is_pause)), np.float32), np.arange(steps) * HOP_SECONDS
     for (start, end), (first, last) in zip(cues, letters.spans, strict=False):
         if last:
             outside = np.maximum(0, np.maximum(start - times, times - end)) / CUE_MARGIN_SECONDS
@@ -290,7 +290,7 @@ def place_words(evidence: BoundaryEvidence, starts: Indices, words: Indices) -> 
         costs[steps],
     )
     placed = steps.start + median_starts(band, *np.exp(log_weights).astype(np.float64))
-    return STEP_SECONDS * np.c_[placed[words[:, 0] - first], placed[words[:, 1] + 1 - first]]
+    return HOP_SECONDS * np.c_[placed[words[:, 0] - first], placed[words[:, 1] + 1 - first]]
 
 
 @njit(cache=True, nogil=True)

@@ -11,7 +11,6 @@ from contextlib import redirect_stdout
 from typing import Any, NoReturn, TextIO
 
 from duplex_vocab.core.errors import InputError, printable
-from duplex_vocab.core.process import set_up_process
 
 _LARGEST_NUMBER = 10**9
 # The commands of each module, which has `NAME_arguments` and `run_NAME` for each. Only the module of the
@@ -109,8 +108,10 @@ def _explain(error: OSError) -> InputError:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    set_up_process()
     arguments = _parser().parse_args(argv)
+    from duplex_vocab.core.executor import set_up_process
+
+    set_up_process()
     logging.getLogger("duplex_vocab").setLevel(logging.INFO)
     try:
         _check_numbers(arguments)

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.settings import from_values
-from duplex_vocab.corpora.fetch import reserved_by
 from duplex_vocab.corpora.formats import FORMATS, is_format
 from duplex_vocab.corpora.inputs import ColumnRole, ReadOptions
+from duplex_vocab.corpora.model_files import reserved_by
 from duplex_vocab.measure.language_data import LanguageFiles
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -29,9 +29,14 @@ from duplex_vocab.moshi.graft import graft, write_head
 from duplex_vocab.report.pages import first_screen
 from duplex_vocab.report.recordings import check_screen
 from duplex_vocab.text.languages import resolve_language
-from duplex_vocab.trainset.alignments import AlignmentWriter, trainer_encoder
 from duplex_vocab.trainset.speakers import MainSpeaker
-from duplex_vocab.trainset.trainer_files import LAYOUTS, export_timings, within_loss_limits
+from duplex_vocab.trainset.trainer_files import (
+    LAYOUTS,
+    AlignmentWriter,
+    export_timings,
+    trainer_encoder,
+    within_loss_limits,
+)
 from duplex_vocab.trainset.trainers import Chunks
 from duplex_vocab.trainset.training_set import TrainingSettings
 

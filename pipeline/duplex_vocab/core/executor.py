@@ -1,5 +1,7 @@
 """The one executor: it runs the jobs whose output is not stored yet, in local processes or on Slurm."""
 
+import gc
+import logging
 import math
 import multiprocessing
 import os
@@ -25,7 +27,6 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError, require_extra
-from duplex_vocab.core.process import set_up_process
 from duplex_vocab.core.store import Store, digest, file_sha256, is_whole
 from duplex_vocab.core.tally import log
 
@@ -43,7 +44,7 @@ _ATTEMPTS = 2
 _LOG_SECONDS = 600
 
 # It must pickle, and store its own results, since it may be run again after an interruption.
-Task = Callable[[], object]
+Work = Callable[[], object]
 # Takes seconds of audio done, or None for a finished task.
 Advance = Callable[[float | None], None]
 
@@ -205,7 +206,7 @@ class Worker:
     # What its tasks share, such as a loaded model.
     kept: dict[str, Any] = field(default_factory=dict)
 
-    def run(self, task: Task) -> None:
+    def run(self, task: Work) -> None:
         token = _WORKER.set(self)
         try:
             task()
@@ -248,7 +249,7 @@ class Runner:
     def run_one(self, job: Job) -> Path:
         return self.run(job.name, [job])[0]
 
-    def execute(self, stage: str, tasks: Sequence[Task], audio_seconds: float | None = None) -> None:
+    def execute(self, stage: str, tasks: Sequence[Work], audio_seconds: float | None = None) -> None:
         """The bar counts tasks or, given `audio_seconds`, what they tell `Worker.advance`."""
         processes = min(self.processes, len(tasks))
         if not tasks:
@@ -290,7 +291,7 @@ def _progress(stage: str, tasks: int, audio_seconds: float | None) -> Iterator[A
         yield advance
 
 
-def _run_share(tasks: Sequence[Task], cores: int) -> InputError | OSError | None:
+def _run_share(tasks: Sequence[Work], cores: int) -> InputError | OSError | None:
     """One job of a Slurm array. It returns its first fault: raised, that would be shown as a traceback."""
     set_up_process()
     worker, faults = Worker(cores=cores), list[InputError | OSError]()
@@ -306,14 +307,14 @@ def _run_share(tasks: Sequence[Task], cores: int) -> InputError | OSError | None
 class _Running:
     process: BaseProcess
     slot: int
-    task: Task
+    task: Work
     attempt: int
 
 
 class _Pool:
     """Replaces a worker that dies while the others go on, which the standard library's pools do not."""
 
-    def __init__(self, stage: str, tasks: Sequence[Task], cores: int, advance: Advance) -> None:
+    def __init__(self, stage: str, tasks: Sequence[Work], cores: int, advance: Advance) -> None:
         self.stage, self.waiting, self.cores, self.advance = stage, deque(tasks), cores, advance
         self.running: dict[Connection, _Running] = {}
 
@@ -329,7 +330,7 @@ class _Pool:
             for pipe in list(self.running):
                 self._stop(pipe)
 
-    def _start(self, slot: int, task: Task, attempt: int) -> Connection:
+    def _start(self, slot: int, task: Work, attempt: int) -> Connection:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs, slot, self.cores))
@@ -397,3 +398,10 @@ def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+def set_up_process() -> None:
+    """For processes that are wholly ours: the command's and its workers'."""
+    logging.basicConfig(format="%(message)s")
+    # We hold millions of small objects without cycles; at the default, scanning them takes half the time.
+    gc.set_threshold(200_000, 20, 100)

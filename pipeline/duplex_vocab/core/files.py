@@ -205,3 +205,11 @@ def find_files(paths: Paths) -> list[Found]:
 def _absolute(path: Path) -> str:
     """Links keep their own names, which `resolve` would replace."""
     return os.path.normpath(path.absolute())
+
+
+def shipped_path(*parts: str) -> Path:
+    """A path under `configs/` or `data_manifests/`, in a checkout or an installed wheel."""
+    package = Path(__file__).parent.parent
+    checkout = package.parent.parent
+    in_checkout = package.parent.name == "pipeline" and (checkout / "configs").is_dir()
+    return (checkout if in_checkout else package / "_shipped").joinpath(*parts)

@@ -29,7 +29,7 @@ _STAGING = ".partial-duplex-vocab-"
 _LARGE_LINKED_BYTES = 2**20
 
 
-class Link(NamedTuple):
+class Symlink(NamedTuple):
     """To be published as a symbolic link to this file of the user's."""
 
     target: Path
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 Inputs = Iterable[Path | str | None]
 # A file, a folder, or nothing.
-Part = Path | Link | None
+Output = Path | Symlink | None
 # Each file's fingerprint, by its name within the output folder.
 Fingerprints = dict[str, str | None]
 
@@ -72,7 +72,7 @@ def check_outputs(targets: Iterable[Path], inputs: Inputs = ()) -> None:
 
 
 def publish(
-    parts: Mapping[str, Part],
+    parts: Mapping[str, Output],
     out: Path,
     inputs: Inputs = (),
     link: Container[str] = (),
@@ -83,14 +83,14 @@ def publish(
     Under the names in `link`, files are hard links where they can be, and unchanged ones are not read.
     Other parts of ours are left, with a warning unless `keep` names them.
     """
-    new: dict[str, str | Link] = {}
+    new: dict[str, str | Symlink] = {}
     for name, part in parts.items():
-        if isinstance(part, Link):
-            new[name] = Link(part.target.resolve())
+        if isinstance(part, Symlink):
+            new[name] = Symlink(part.target.resolve())
         elif part:
             new |= _files(part, name)
     replaced = set(map(_first_component, parts))
-    linked_to = (part.target for part in parts.values() if isinstance(part, Link))
+    linked_to = (part.target for part in parts.values() if isinstance(part, Symlink))
     check_outputs((out / name for name in replaced), [*inputs, *linked_to])
     with _staging(out) as staging, FileLock(out / ".duplex-vocab-lock"):
         old = _read_record(out / _RECORD)
@@ -167,14 +167,14 @@ class _Change:
     def remove(self, stale: Iterable[str]) -> None:
         self.leaving |= {name: self._scratch(name) for name in stale if self._is_ours(name)}
 
-    def put(self, name: str, source: str | Link, link: bool = False) -> str | None:
+    def put(self, name: str, source: str | Symlink, link: bool = False) -> str | None:
         """Stage a file unless it is there already. Gives its fingerprint."""
         recorded, present = self.recorded.get(_nfc(name)), self.present.get(name)
         if link and recorded and present and _looks_like(present, source):
             return recorded
         scratch = self._scratch(name)
         target, staged = self.out / name, self.out / scratch
-        if isinstance(source, Link):
+        if isinstance(source, Symlink):
             staged.symlink_to(source.target)
         elif Path(source).is_relative_to(self.staging):
             shutil.move(source, staged)
@@ -289,18 +289,20 @@ def _copy(source: Path, target: Path, link: bool) -> None:
     os.utime(target, ns=(source.stat().st_atime_ns, source.stat().st_mtime_ns))
 
 
-def _files(path: Path | str, name: str) -> dict[str, str | Link]:
+def _files(path: Path | str, name: str) -> dict[str, str | Symlink]:
     """A file, or all that are not hidden in a folder, by their names under `name`."""
     if not Path(path).is_dir():
         return {name: str(path)}
-    files: dict[str, str | Link] = {}
+    files: dict[str, str | Symlink] = {}
     for entry in os.scandir(path):
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
             files |= _files(entry.path, f"{name}/{entry.name}")
         else:
-            files[f"{name}/{entry.name}"] = Link(Path(entry).resolve()) if entry.is_symlink() else entry.path
+            files[f"{name}/{entry.name}"] = (
+                Symlink(Path(entry).resolve()) if entry.is_symlink() else entry.path
+            )
     return files
 
 
@@ -340,8 +342,8 @@ def _has_fingerprint(path: Path, fingerprint: str | None) -> bool:
     return _fingerprint(path, by_content=" " not in fingerprint) == fingerprint
 
 
-def _looks_like(present: os.DirEntry[str], source: str | Link) -> bool:
-    if isinstance(source, Link):
+def _looks_like(present: os.DirEntry[str], source: str | Symlink) -> bool:
+    if isinstance(source, Symlink):
         return present.is_symlink() and Path(present).readlink() == source.target
     one, other = present.stat(follow_symlinks=False), os.lstat(source)
     if one.st_nlink > 1:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.stored import Content, read_text
+from duplex_vocab.core.stored import Content, read_document
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
@@ -92,7 +92,7 @@ def find_line(path: Path | str, location: Location) -> int | None:
     table: list[str | int] = []
     arrays: Counter[tuple[str | int, ...]] = Counter()
     best, best_depth = None, 0
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(read_document(path).split("\n"), 1):
         if header := _HEADER.fullmatch(line):
             table = []
             names = _dotted(header[2])

@@ -162,3 +162,16 @@ def checksum(path: Path) -> str:
         with suppress(OSError), atomic_file(memo) as partial:
             partial.write_text(found)
     return found
+
+
+def redirect_caches() -> None:
+    """Libraries cache in the home folder, which may be read-only. Call this before importing them."""
+    if not is_writable(Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser())):
+        for variable in (
+            "NUMBA_CACHE_DIR",
+            "MPLCONFIGDIR",
+            "TRITON_CACHE_DIR",
+            "HF_XET_CACHE",
+            "HF_DATASETS_CACHE",
+        ):
+            os.environ.setdefault(variable, str(cache_root() / "libraries" / variable.lower()))

@@ -13,7 +13,7 @@ from duplex_vocab.core.errors import DOCUMENT_CHARACTERS, InputError
 Content = dict[str, Any]
 
 
-def read_text(path: Path | str) -> str:
+def read_document(path: Path | str) -> str:
     """A JSON or TOML file's text: UTF-8, or the UTF-16 that a Windows shell redirects to."""
     try:
         with Path(path).open("rb") as file:
@@ -31,7 +31,7 @@ def read_text(path: Path | str) -> str:
 
 def read_object(path: Path | str, mend: str = "Mend it or download it again.") -> Content:
     """The JSON object in a file, such as a model's config."""
-    content = _parse_json(read_text(path), path, mend)
+    content = _parse_json(read_document(path), path, mend)
     if not isinstance(content, dict):
         raise InputError("Not a JSON object", mend, path)
     return content
@@ -83,7 +83,7 @@ class Format:
 
     def load(self, path: Path | str) -> Content:
         """The file's content as this release would write it. `settings.validate` makes a model of it."""
-        text = read_text(path)
+        text = read_document(path)
         content = self.parse(text, path, self.mend)
         if isinstance(content, dict) and self.version_key in content:
             # First, or a newer format's keys would be taken for misspellings.

@@ -81,7 +81,9 @@ def _unescape(text: str) -> str:
     return text
 
 
-def without(pattern: regex.Pattern[str], text: str, gap: str, reserve: Collection[str]) -> tuple[str, int]:
+def remove_matches(
+    pattern: regex.Pattern[str], text: str, gap: str, reserve: Collection[str]
+) -> tuple[str, int]:
     """The text with a gap for each match that is not a reserved string, and the number of those."""
     if not reserve:
         return pattern.subn(gap, text)
@@ -91,26 +93,26 @@ def without(pattern: regex.Pattern[str], text: str, gap: str, reserve: Collectio
 
 def without_markup(text: str, reserve: Collection[str] = ()) -> tuple[str, int]:
     """The text without entities, styling and bracketed tags, and the number of tags."""
-    text, styles = without(_STYLING, _INVISIBLE.sub("", _unescape(text)), "", reserve)
-    text, tags = without(_TAG, _PARTLY_SAID.sub(r"\1", text), " ", reserve)
+    text, styles = remove_matches(_STYLING, _INVISIBLE.sub("", _unescape(text)), "", reserve)
+    text, tags = remove_matches(_TAG, _PARTLY_SAID.sub(r"\1", text), " ", reserve)
     return text, styles + tags
 
 
 def without_asides(caption: str, file: InputFile) -> str:
     """Captions put sounds and speakers' names in round brackets too, or between stars."""
-    caption, asides = without(_ASIDE, caption, "", file.options.reserve)
+    caption, asides = remove_matches(_ASIDE, caption, "", file.options.reserve)
     file.tally.drop("tags", asides)
     return caption
 
 
 def clean_word(word: str, annotation: str | None = None, reserve: Collection[str] = ()) -> str:
     """A timed word without markup; empty if it is a tag such as [noise], <unk> or (laughs)."""
-    word = without(regex.compile(annotation), word, "", reserve)[0] if annotation else word
+    word = remove_matches(regex.compile(annotation), word, "", reserve)[0] if annotation else word
     if word.isalnum() or _PLAIN_WORD.fullmatch(word):
         return word.strip()
     word = without_markup(word, reserve)[0].replace(">>", "").strip()
     if _ONLY_ASIDE.fullmatch(word):
-        word = without(_ASIDE, word, "", reserve)[0]
+        word = remove_matches(_ASIDE, word, "", reserve)[0]
     return word if is_word(word) else ""
 
 
@@ -222,7 +224,7 @@ class Cleaner:
                 self._sample[nfc(word[:100])] += count
                 self._room -= 1
         if self._annotation:
-            text, found = without(self._annotation, text, " ", self._reserve)
+            text, found = remove_matches(self._annotation, text, " ", self._reserve)
             self._tally.drop("tags", found)
         if suspect := self._suspect.search(text):
             text = self._strip(text)
@@ -255,7 +257,9 @@ class Cleaner:
 
     def _strip(self, text: str) -> str:
         text, tags = without_markup(text, self._reserve)
-        text, asides = without(_ASIDE, text, "", self._reserve) if _ONLY_ASIDE.fullmatch(text) else (text, 0)
+        text, asides = (
+            remove_matches(_ASIDE, text, "", self._reserve) if _ONLY_ASIDE.fullmatch(text) else (text, 0)
+        )
         self._tally.drop("tags", tags + asides)
         return _CUE_MARK.sub(" ", text)
 

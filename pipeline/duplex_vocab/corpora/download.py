@@ -6,6 +6,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from urllib3.exceptions import HTTPError
 
 from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError
-from duplex_vocab.core.store import atomic_file, file_sha256
+from duplex_vocab.core.store import atomic_file, cache_root, file_sha256
 from duplex_vocab.core.tally import log
 
 ATTEMPTS, LONGEST_WAIT_S = 7, 900
@@ -213,3 +214,35 @@ def download_start(
                 _until_whole(url, attempt)
     except (tarfile.TarError, zlib.error, gzip.BadGzipFile, EOFError, ValueError) as error:
         raise InputError(f"The file cannot be read ({error})", "Check the address.", url) from None
+
+
+def mirror_folder(*parts: str) -> Path | None:
+    mirror = os.environ.get("DUPLEX_VOCAB_MIRROR")
+    return Path(mirror).expanduser().joinpath(*parts) if mirror else None
+
+
+def hub_cache() -> Path:
+    """Corpora may take hundreds of gigabytes, so they lie in the cache that the user chose for us."""
+    return cache_root() / "hub"
+
+
+@contextmanager
+def asking_the_hub(place: str) -> Iterator[None]:
+    """The hub's client repeats requests and waits out rate limits. What it still raises is final."""
+    from huggingface_hub import is_offline_mode
+
+    try:
+        yield
+    except Exception as error:  # it raises its HTTP library's errors as well as its own
+        if isinstance(error, OSError) and error.errno:
+            raise
+        for each in (error, error.__cause__):
+            if (response := getattr(each, "response", None)) is not None:
+                raise refusal(response.status_code, place) from None
+        cause = (
+            "HF_HUB_OFFLINE is set"
+            if is_offline_mode()
+            else f"the hub was not reached ({type(error).__name__})"
+        )
+        mend = f"Run once with a network, or put it at $DUPLEX_VOCAB_MIRROR/huggingface/{place}."
+        raise Unavailable(f"It is not cached, and {cause}", mend, place) from None

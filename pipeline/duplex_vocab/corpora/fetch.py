@@ -1,14 +1,13 @@
 """Finding a source's files: on disk, in the mirror, in the cache, or by downloading them."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -19,35 +18,23 @@ import regex
 from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError, require_extra
-from duplex_vocab.core.files import check_unpacked_size, files_under
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import check_unpacked_size, files_under, shipped_path
 from duplex_vocab.core.store import (
     atomic_file,
     cache_root,
     checksum,
     digest,
-    is_writable,
     read_json,
     write_json,
 )
-from duplex_vocab.core.stored import TOKENIZER_CONFIG
 from duplex_vocab.core.tally import Tally, log
 from duplex_vocab.corpora import download
-from duplex_vocab.corpora.download import Missing, Unavailable
+from duplex_vocab.corpora.download import Missing, Unavailable, asking_the_hub, hub_cache, mirror_folder
 from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.manifest import FileEntry, Origin, Source, is_inside, load_manifest
 
 # "missing" is a local file that is not there.
 State = Literal["local", "mirror", "cached", "download", "missing"]
-_FILE_NAMES = (
-    "tokenizer.json",
-    "tokenizer_spm_32k_3.model",
-    "tokenizer.model",
-    "spiece.model",
-    "sentencepiece.bpe.model",
-)
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_MEND = "Give a hub name, a folder, a tokenizer.json or a SentencePiece .model file."
 
 
 @dataclass(frozen=True)
@@ -85,56 +72,8 @@ def plan(source: Source) -> list[Planned]:
     return planned
 
 
-def fetch_hub_file(repo: str, path: str, revision: str | None = None) -> Path:
-    """A model's file from the mirror, else the hub's own cache, else the hub."""
-    if (mirrored := mirror_folder("huggingface", repo, path)) and mirrored.is_file():
-        return mirrored
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
-
-    own = Path(constants.HF_HUB_CACHE)
-    cache = own if is_writable(own) else _corpus_cache()
-    with _asking(f"{repo}/{path}"):
-        for each in (own, cache):
-            with suppress(PermissionError):
-                if isinstance(cached := try_to_load_from_cache(repo, path, each, revision), str):
-                    return Path(cached)
-        return Path(hf_hub_download(repo, path, revision=revision, cache_dir=cache))
-
-
-def mirror_folder(*parts: str) -> Path | None:
-    mirror = os.environ.get("DUPLEX_VOCAB_MIRROR")
-    return Path(mirror).expanduser().joinpath(*parts) if mirror else None
-
-
-@contextmanager
-def _asking(place: str) -> Iterator[None]:
-    """The hub's client repeats requests and waits out rate limits. What it still raises is final."""
-    from huggingface_hub import is_offline_mode
-
-    try:
-        yield
-    except Exception as error:  # it raises its HTTP library's errors as well as its own
-        if isinstance(error, OSError) and error.errno:
-            raise
-        for each in (error, error.__cause__):
-            if (response := getattr(each, "response", None)) is not None:
-                raise download.refusal(response.status_code, place) from None
-        cause = (
-            "HF_HUB_OFFLINE is set"
-            if is_offline_mode()
-            else f"the hub was not reached ({type(error).__name__})"
-        )
-        mend = f"Run once with a network, or put it at $DUPLEX_VOCAB_MIRROR/huggingface/{place}."
-        raise Unavailable(f"It is not cached, and {cause}", mend, place) from None
-
-
 def _repository(origin: Origin) -> dict[str, Any]:
     return {"repo_id": origin.huggingface, "repo_type": origin.repo_type, "revision": origin.revision}
-
-
-def _corpus_cache() -> Path:
-    """Corpora may take hundreds of gigabytes, so they lie in the cache that the user chose for us."""
-    return cache_root() / "hub"
 
 
 def _remembered(key: list[Any], online: bool, look_up: Callable[[], list[Any]]) -> list[Any] | None:
@@ -151,7 +90,7 @@ def _remembered(key: list[Any], online: bool, look_up: Callable[[], list[Any]]) 
 def _list_folder(origin: Origin, folder: str) -> list[dict[str, Any]]:
     from huggingface_hub import HfApi, RepoFile
 
-    with _asking(f"{origin.huggingface}/{folder}"):
+    with asking_the_hub(f"{origin.huggingface}/{folder}"):
         # The hub masks the checksums of gated repositories with asterisks.
         return [
             {
@@ -309,7 +248,7 @@ def _locate(source: Source, entry: FileEntry) -> tuple[Path, State]:
     if origin.huggingface:
         from huggingface_hub import try_to_load_from_cache
 
-        found = try_to_load_from_cache(filename=entry.path, cache_dir=_corpus_cache(), **_repository(origin))
+        found = try_to_load_from_cache(filename=entry.path, cache_dir=hub_cache(), **_repository(origin))
         path = Path(found) if isinstance(found, str) else path
     return path, "cached" if path.is_file() else "download"
 
@@ -324,8 +263,8 @@ def _download(source: Source, entry: FileEntry, path: Path) -> Path:
         # The hub's client cannot stop early.
         file = {"filename": entry.path, **_repository(origin)}
         if not (lines or size) or hub.is_offline_mode():
-            with _asking(f"{origin.huggingface}/{entry.path}"):
-                return Path(hub.hf_hub_download(cache_dir=_corpus_cache(), **file))
+            with asking_the_hub(f"{origin.huggingface}/{entry.path}"):
+                return Path(hub.hf_hub_download(cache_dir=hub_cache(), **file))
         url, headers = hub.hf_hub_url(**file), hub.utils.build_hf_headers()
     if origin.wheel:
         _extract(_wheel(origin), entry.path, path)
@@ -435,66 +374,3 @@ def fetch_corpora(
             if not (source.written or source.reference):
                 spoken.add(source.language)
     return corpora
-
-
-def _hub_name(name: str | Path, mend: str) -> str:
-    """For a name that is no file or folder here."""
-    path = Path(name).expanduser()
-    if path.suffix in (".safetensors", ".json", ".model") or not _HUB_NAME.fullmatch(str(name)):
-        raise InputError("No such file or folder", mend, path)
-    return str(name)
-
-
-def model_file(model: str | Path, name: str) -> Path | None:
-    """The file `name` of a folder, beside a file, or of a hub repository; None if it has none."""
-    path = Path(model).expanduser()
-    if path.exists():
-        found = (path if path.is_dir() else path.parent) / name
-        return found if found.is_file() else None
-    try:
-        return fetch_hub_file(_hub_name(model, "Give a path that exists, or a hub name."), name)
-    except Unavailable:
-        return None
-
-
-def not_a_tokenizer(path: Path, error: Exception) -> InputError:
-    mend = "Give a tokenizer.json or a SentencePiece .model file; if it is one, download it again."
-    return InputError(f"Not a tokenizer that can be loaded ({error})", mend, path)
-
-
-def locate_tokenizer(name: str | Path) -> Path:
-    """The tokenizer.json or SentencePiece model of a file, a folder (a build's too) or a hub name."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if path.is_dir():
-        known = [folder / file for folder in (path, path / "tokenizer") for file in _FILE_NAMES]
-        for candidate in [*known, *sorted(path.glob("*.model"))]:
-            if candidate.is_file():
-                return candidate
-        raise InputError("This folder holds no tokenizer", _MEND, path)
-    return _hub_tokenizer(_hub_name(name, _MEND))
-
-
-def stated_beside(path: Path, key: str) -> Any:
-    """A key of the tokenizer_config.json beside a tokenizer's file; None without one."""
-    config = path.with_name("tokenizer_config.json")
-    return TOKENIZER_CONFIG.load(config).get(key) if config.is_file() else None
-
-
-def reserved_by(*names: str | Path) -> tuple[str, ...]:
-    """The strings that these tokenizers reserve."""
-    lists = [stated_beside(locate_tokenizer(name), "reserve") for name in names]
-    return tuple(dict.fromkeys(str(string) for each in lists if isinstance(each, list) for string in each))
-
-
-def _hub_tokenizer(repo: str) -> Path:
-    failures = []
-    for file in _FILE_NAMES:
-        try:
-            return fetch_hub_file(repo, file)
-        except Unavailable as failure:
-            failures.append(failure)
-    refused = next((each for each in failures if not isinstance(each, Missing)), None)
-    problem, mend = (refused.problem, refused.mend) if refused else ("It has none", _MEND)
-    raise InputError(f"'{repo}' is no file or folder here, and the hub gave no tokenizer. {problem}", mend)

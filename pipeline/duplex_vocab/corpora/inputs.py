@@ -89,7 +89,7 @@ class ReadOptions(BaseModel):
         return chosen if isinstance(chosen, list) else [chosen]
 
 
-class Format(NamedTuple):
+class Reader(NamedTuple):
     """A row of a table of formats. Both functions take a file; for speech, all the files of a corpus."""
 
     # None for a format that must be named.
@@ -287,7 +287,7 @@ class InputFile:
         self.reading.skip(self.fault(problem, mend, line))
 
 
-def find_format(formats: Mapping[str, Format], given: InputFile | list[InputFile]) -> str | None:
+def find_format(formats: Mapping[str, Reader], given: InputFile | list[InputFile]) -> str | None:
     return next((name for name, each in formats.items() if each.recognises and each.recognises(given)), None)
 
 

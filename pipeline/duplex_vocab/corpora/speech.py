@@ -18,7 +18,7 @@ from duplex_vocab.core.tally import private
 from duplex_vocab.corpora import inputs, recordings, supervisions
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
 from duplex_vocab.corpora.download import first_members
-from duplex_vocab.corpora.inputs import Format, InputFile, first_key, peek, shown
+from duplex_vocab.corpora.inputs import InputFile, Reader, first_key, peek, shown
 from duplex_vocab.corpora.sheets import Names, Sheet, find_table
 from duplex_vocab.corpora.text import fleurs_clips, is_fleurs, yodas2_videos
 from duplex_vocab.corpora.transcripts import (
@@ -264,13 +264,13 @@ def _read_dataset(files: list[InputFile]) -> Iterator[Recording]:
 
 
 FORMATS = {
-    "kaldi": Format(supervisions.is_kaldi, supervisions.list_kaldi),
-    "yodas2": Format(_is_yodas2, _read_yodas2, _yodas2_shard),
-    "fleurs": Format(_is_fleurs, _read_fleurs, _fleurs_split),
-    "ksponspeech": Format(lambda files: any(file.suffix == ".pcm" for file in files), _read_ksponspeech),
-    "lhotse": Format(supervisions.has_lhotse_manifests, supervisions.list_lhotse),
-    "common-voice": Format(lambda files: any(_tables(files)), _read_common_voice),
-    "librispeech": Format(lambda files: any(_LIBRISPEECH in file.name for file in files), _read_librispeech),
-    "datasets": Format(_is_dataset, _read_dataset, part_of=lambda name: name),
-    "folder": Format(lambda files: True, recordings.list_folder),
+    "kaldi": Reader(supervisions.is_kaldi, supervisions.list_kaldi),
+    "yodas2": Reader(_is_yodas2, _read_yodas2, _yodas2_shard),
+    "fleurs": Reader(_is_fleurs, _read_fleurs, _fleurs_split),
+    "ksponspeech": Reader(lambda files: any(file.suffix == ".pcm" for file in files), _read_ksponspeech),
+    "lhotse": Reader(supervisions.has_lhotse_manifests, supervisions.list_lhotse),
+    "common-voice": Reader(lambda files: any(_tables(files)), _read_common_voice),
+    "librispeech": Reader(lambda files: any(_LIBRISPEECH in file.name for file in files), _read_librispeech),
+    "datasets": Reader(_is_dataset, _read_dataset, part_of=lambda name: name),
+    "folder": Reader(lambda files: True, recordings.list_folder),
 }

@@ -10,7 +10,7 @@ from duplex_vocab.core.files import open_bytes
 from duplex_vocab.core.records import Segment, TextLine
 from duplex_vocab.corpora import inputs
 from duplex_vocab.corpora.cleaning import without_asides
-from duplex_vocab.corpora.inputs import Format, InputFile, first_record, peek, records, shown
+from duplex_vocab.corpora.inputs import InputFile, Reader, first_record, peek, records, shown
 from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table, no_columns, parse_time
 from duplex_vocab.corpora.subtitles import has_cues
 from duplex_vocab.corpora.transcripts import TEXT_COLUMNS, has_turns, is_chat, read_transcript
@@ -335,20 +335,20 @@ def _read_yodas2(file: InputFile) -> Iterator[TextLine]:
 
 
 FORMATS = {
-    "wordfreq": Format(lambda file: file.suffix == ".msgpack", _read_wordfreq),
-    "yodas2": Format(_is_yodas2, _read_yodas2),
-    "aihub": Format(lambda file: "sessionInfo" in first_record(file), _read_aihub),
-    "wikipedia": Format(
+    "wordfreq": Reader(lambda file: file.suffix == ".msgpack", _read_wordfreq),
+    "yodas2": Reader(_is_yodas2, _read_yodas2),
+    "aihub": Reader(lambda file: "sessionInfo" in first_record(file), _read_aihub),
+    "wikipedia": Reader(
         lambda file: {"url", "title", "text"} <= set(inputs.column_names(file)), _read_wikipedia
     ),
-    "datasets": Format(lambda file: inputs.is_dataset_file(file) and not file.is_parquet, _read_dataset),
-    "json": Format(lambda file: file.is_json, _read_json),
-    "yaml": Format(lambda file: file.suffix in (".yml", ".yaml"), _read_yaml),
-    "kaldi": Format(_is_kaldi, _read_kaldi),
-    "fleurs": Format(is_fleurs, lambda file: (line for _, line in fleurs_clips(file))),
-    "subtitles": Format(_is_transcript, _read_transcript),
-    "table": Format(_is_table, _read_table),
-    "counts": Format(_is_counts, _read_counts),
-    "opensubtitles": Format(None, _read_opensubtitles),
-    "lines": Format(lambda file: file.head, lambda file: (TextLine(line) for _, line in file.lines())),
+    "datasets": Reader(lambda file: inputs.is_dataset_file(file) and not file.is_parquet, _read_dataset),
+    "json": Reader(lambda file: file.is_json, _read_json),
+    "yaml": Reader(lambda file: file.suffix in (".yml", ".yaml"), _read_yaml),
+    "kaldi": Reader(_is_kaldi, _read_kaldi),
+    "fleurs": Reader(is_fleurs, lambda file: (line for _, line in fleurs_clips(file))),
+    "subtitles": Reader(_is_transcript, _read_transcript),
+    "table": Reader(_is_table, _read_table),
+    "counts": Reader(_is_counts, _read_counts),
+    "opensubtitles": Reader(None, _read_opensubtitles),
+    "lines": Reader(lambda file: file.head, lambda file: (TextLine(line) for _, line in file.lines())),
 }

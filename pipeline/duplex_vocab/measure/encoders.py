@@ -13,7 +13,7 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from duplex_vocab.corpora.fetch import locate_tokenizer, not_a_tokenizer, reserved_by, stated_beside
+from duplex_vocab.corpora.model_files import locate_tokenizer, not_a_tokenizer, reserved_by, stated_beside
 from duplex_vocab.measure.cuts import CutCounter, unit_offsets
 from duplex_vocab.measure.word_table import Array
 from duplex_vocab.text.words import WORD_START

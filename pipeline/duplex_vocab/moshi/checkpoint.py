@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
-from duplex_vocab.corpora.fetch import model_file
+from duplex_vocab.corpora.model_files import model_file
 from duplex_vocab.vocab.tokenizer_files import Json
 from duplex_vocab.vocab.unigram import read_model
 
@@ -88,7 +88,7 @@ _HEADER_BYTES = 100_000_000  # the format's own limit
 _MADE_BY = {"format": "pt", "made_by": "duplex-vocab"}
 
 
-class Tensor(NamedTuple):
+class LazyTensor(NamedTuple):
     """A tensor whose bytes are yet to be read or computed."""
 
     dtype: str
@@ -146,8 +146,8 @@ class RowMatrix:
             ]
             yield self.encode(np.array(rows, np.float32))
 
-    def with_rows(self, rows: int, chunks: Iterable[bytes]) -> Tensor:
-        return Tensor(self.dtype, (rows, *self.shape[1:]), rows * self.stored[:1].nbytes, chunks)
+    def with_rows(self, rows: int, chunks: Iterable[bytes]) -> LazyTensor:
+        return LazyTensor(self.dtype, (rows, *self.shape[1:]), rows * self.stored[:1].nbytes, chunks)
 
 
 class TensorFile:
@@ -193,15 +193,15 @@ class TensorFile:
             raise InputError(f"{name} does not fill its shape {shape}", "Download the file again.", self.path)
         return RowMatrix(self.path, self._data + start, dtype, shape)
 
-    def unchanged(self, name: str) -> Tensor:
+    def unchanged(self, name: str) -> LazyTensor:
         dtype, shape, start, end = self._entries[name]
-        return Tensor(dtype, shape, end - start, self._read(start, end))
+        return LazyTensor(dtype, shape, end - start, self._read(start, end))
 
-    def first_half(self, name: str) -> Tensor:
+    def first_half(self, name: str) -> LazyTensor:
         """The first half of the rows."""
         dtype, (rows, *rest), start, end = self._entries[name]
         size = (end - start) // 2
-        return Tensor(dtype, (rows // 2, *rest), size, self._read(start, start + size))
+        return LazyTensor(dtype, (rows // 2, *rest), size, self._read(start, start + size))
 
     def _read(self, start: int, end: int) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -210,7 +210,7 @@ class TensorFile:
                 yield file.read(min(_CHUNK_BYTES, end - position))
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, LazyTensor], metadata: Mapping[str, str]) -> None:
     """Holds one chunk at a time."""
     header: dict[str, Any] = {"__metadata__": {**metadata, **_MADE_BY}}
     total = 0
@@ -369,7 +369,7 @@ def predicts_user_stream(config: Json) -> bool:
     return config.get("n_q") == config.get("dep_q") == 2 * _OWN_STEPS and not is_tts
 
 
-def without_user_stream(weights: TensorFile, config: Json) -> tuple[dict[str, Tensor], Json]:
+def without_user_stream(weights: TensorFile, config: Json) -> tuple[dict[str, LazyTensor], Json]:
     """No step depends on a later one, so the model without the last 8 speaks exactly as before."""
     tensors = {}
     for name in weights:

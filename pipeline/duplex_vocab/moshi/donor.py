@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.stored import read_object
-from duplex_vocab.corpora.fetch import model_file
+from duplex_vocab.corpora.model_files import model_file
 from duplex_vocab.measure.encoders import load_encoder
 from duplex_vocab.moshi.checkpoint import Blend, RowMatrix, TensorFile
 from duplex_vocab.text.words import nfc

@@ -18,7 +18,7 @@ from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.executor import Job
 from duplex_vocab.core.publish import output_folder
 from duplex_vocab.core.store import checksum, write_json
-from duplex_vocab.corpora.fetch import model_file
+from duplex_vocab.corpora.model_files import model_file
 from duplex_vocab.moshi.checkpoint import (
     CONFIG_NAME,
     EMBEDDINGS,
@@ -29,8 +29,8 @@ from duplex_vocab.moshi.checkpoint import (
     WEIGHTS_NAME,
     Blend,
     Checkpoint,
+    LazyTensor,
     RowMatrix,
-    Tensor,
     check_output,
     check_same_ids,
     open_checkpoint,
@@ -76,7 +76,7 @@ def spelling_blends(old_model: Any, pieces: Sequence[str]) -> list[Blend | None]
     return [_mean_of(ids) if ids else None for ids in known]
 
 
-def _embedding(table: RowMatrix, kept: int, blends: Sequence[Blend | None], opening_id: int) -> Tensor:
+def _embedding(table: RowMatrix, kept: int, blends: Sequence[Blend | None], opening_id: int) -> LazyTensor:
     opening_row = table.stored[-1].tobytes()
     padding = bytes(len(opening_row) * (opening_id - kept - len(blends)))
     return table.with_rows(opening_id + 1, chain(table.grown(kept, blends), [padding, opening_row]))

@@ -190,3 +190,12 @@ def table_lines(rows: list[list[str]], right: Collection[int] = ()) -> Iterator[
             for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
         ]
         yield "  ".join(cells).rstrip()
+
+
+# A cut rate is never shown without the other two.
+RATE_COLUMNS = (
+    Column("cut_rate", "Cut rate", "rate"),
+    Column("raw_cut_rate", "Raw rate", "rate"),
+    Column("left_out_share", "Left out", "rate"),
+)
+NAME, CODE, TIMING = Column("name", "Language"), Column("language", "Code"), Column("timing", "Timings")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from duplex_vocab.core.process import shipped_path
+from duplex_vocab.core.files import shipped_path
 from duplex_vocab.core.store import write_json
 from duplex_vocab.core.tally import Tally, shareable
 from duplex_vocab.corpora.read import read_text
@@ -31,7 +31,7 @@ from duplex_vocab.report.summary import (
     LanguageDetails,
     LanguageFigures,
     SourceTerms,
-    Tiers,
+    TierCounts,
 )
 from duplex_vocab.text.private import mask
 from duplex_vocab.vocab.growth import Growth, load_growth, pieces_of, reaches
@@ -175,7 +175,7 @@ def tier_counts(characters: int, tokens: list[Token], stages: Iterable[str]) -> 
     uses_are_known = grown and {"score", "export"} & set(stages)
     rare = sum(token.uses < _RARE for token in grown)
     return {
-        "tiers": Tiers(characters=characters, words=origins["word"], subwords=origins["subword"]),
+        "tiers": TierCounts(characters=characters, words=origins["word"], subwords=origins["subword"]),
         "rare_token_share": rare / len(grown) if uses_are_known else None,
     }
 

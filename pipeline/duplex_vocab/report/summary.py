@@ -99,7 +99,7 @@ class RatesBefore(Saved):
     unknown_rate: Rate | None = None
 
 
-class Tiers(Saved):
+class TierCounts(Saved):
     characters: Count
     words: Count
     subwords: Count
@@ -152,7 +152,7 @@ class LanguageFigures(Measured):
     timed_words: Count
     dropped: dict[str, Count]
     warnings: list[str]
-    tiers: Tiers
+    tiers: TierCounts
     rare_token_share: Rate | None
     repair: dict[str, Count]
     references: dict[str, Measured]
@@ -308,7 +308,7 @@ class Summary(Saved):
     changed: dict[str, ChangedWords] = {}
     size_asked: Count | None = None
     size_curve: SizeCurve | None = None
-    tiers: Tiers
+    tiers: TierCounts
     rare_token_share: Rate | None
     languages: dict[Code, LanguageFigures]
     # Of `adapt`.

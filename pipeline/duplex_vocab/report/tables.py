@@ -10,26 +10,28 @@ from operator import add
 from statistics import median
 
 from duplex_vocab.measure.placement import Moves
-from duplex_vocab.report import published
 from duplex_vocab.report.findings import PARAMETERS_A_TOKEN, Loss, by_timing, loss_of, mean_curves, verdict
-from duplex_vocab.report.formatting import Badge, Column, Link, Record, Table, listed
+from duplex_vocab.report.formatting import (
+    CODE,
+    NAME,
+    RATE_COLUMNS,
+    TIMING,
+    Badge,
+    Column,
+    Link,
+    Record,
+    Table,
+    listed,
+)
+from duplex_vocab.report.published import languages_table, totals_table
 from duplex_vocab.report.summary import Example, LanguageDetails, LanguageFigures, SourceTerms, Summary
 from duplex_vocab.trainset.verdicts import REASONS, TrainingFacts
 
-# A cut rate is never shown without the other two.
-RATE_COLUMNS = (
-    Column("cut_rate", "Cut rate", "rate"),
-    Column("raw_cut_rate", "Raw rate", "rate"),
-    Column("left_out_share", "Left out", "rate"),
-)
-_NAME, _CODE, _TIMING = Column("name", "Language"), Column("language", "Code"), Column("timing", "Timings")
 _WORDS, _TOKENS = Column("words", "Words", "count"), Column("tokens", "Tokens", "count")
 _INTERVAL, _FLOOR = Column("interval", "95% interval", "interval"), Column("floor", "Floor", "rate")
 _RATE, _MEANING = Column("rate", "Rate", "rate"), Column("meaning", "What")
 _TOKEN_USES = (Column("token", "Token", "tokens"), Column("count", "Uses", "count"))
 _CURVE_ROWS, _FIRST_TO_REVIEW = 8, 8
-_COMPARABLE = Column("comparable", "Can be compared")
-_YES, _ROUGHLY = Badge("yes", "good"), Badge("roughly", "caution")
 
 _STAGES = {
     "base": "The starting vocabulary; in a build, with the donor's tokens",
@@ -107,7 +109,7 @@ def overview_tables(summary: Summary, details: Mapping[str, LanguageDetails]) ->
         sources_table(summary.sources),
     ]
     if summary.kind == "build" and summary.method == "recipe":
-        tables += [_published_totals(summary), _published_languages(summary, languages)]
+        tables += [totals_table(summary), languages_table(summary, languages)]
     if summary.training:
         tables += training_tables(summary.training).values()
     else:
@@ -177,7 +179,7 @@ def language_rows(summary: Summary) -> list[Record]:
 def _verdicts(languages: list[Record], raw: bool) -> Table:
     """All of the rate that the vocabulary was grown for, and then the other rate."""
     columns = [
-        _NAME,
+        NAME,
         Column("verdict", "Verdict"),
         Column("before", "Before", "rate"),
         Column("now", "Now", "rate"),
@@ -185,8 +187,8 @@ def _verdicts(languages: list[Record], raw: bool) -> Table:
         Column("only_fit", "Only fit can", "rate"),
         Column("goal", "Target", "rate"),
         Column("other_rate", "Now, by the cut rate" if raw else "Now, by the raw rate", "rate"),
-        _CODE,
-        _TIMING,
+        CODE,
+        TIMING,
     ]
     return Table("verdicts", columns, languages)
 
@@ -211,9 +213,9 @@ def terminal_table(summary: Summary) -> Table:
 
 def _languages(languages: list[Record], raw: bool) -> Table:
     columns = [
-        _NAME,
-        _CODE,
-        _TIMING,
+        NAME,
+        CODE,
+        TIMING,
         Column("before", "Before: cut rate", "rate"),
         RATE_COLUMNS[0],
         _INTERVAL,
@@ -235,14 +237,14 @@ def _languages(languages: list[Record], raw: bool) -> Table:
 
 def _shares(languages: list[Record]) -> Table:
     columns = [
-        _NAME,
+        NAME,
         Column("weight", "Weight", "decimal"),
         Column("own_rows", "Rows of its own", "count"),
         Column("shared_rows", "Rows that it shares", "count"),
         *RATE_COLUMNS,
         Column("raw_floor", "Raw floor", "rate"),
-        _CODE,
-        _TIMING,
+        CODE,
+        TIMING,
     ]
     weighed = (row for row in languages if row["weight"] is not None)
     return Table("shares", columns, sorted(weighed, key=lambda row: -row["own_rows"]))
@@ -269,13 +271,13 @@ def _results(summary: Summary) -> Table:
         for key, *_ in counts:
             row[key] = sum(getattr(each, key) for each in languages) if timing == "measured" else None
         rows.append(row)
-    first = [_TIMING, Column("languages", "Languages", "count"), Column("before", "Before: cut rate", "rate")]
+    first = [TIMING, Column("languages", "Languages", "count"), Column("before", "Before: cut rate", "rate")]
     return Table("results", [*first, *rates, *counts], rows)
 
 
 def _misses(languages: list[Record]) -> Table:
     columns = [
-        _NAME,
+        NAME,
         Column("rate", "Rate on select", "rate"),
         Column("target", "Target on select", "rate"),
         Column("training_words", "Training words", "count"),
@@ -288,9 +290,9 @@ def _misses(languages: list[Record]) -> Table:
 
 def _batches(languages: list[Record]) -> Table:
     columns = [
-        _NAME,
-        _CODE,
-        _TIMING,
+        NAME,
+        CODE,
+        TIMING,
         Column("batch", "Batch"),
         Column("tokens", "Tokens in it", "count"),
         Column("rate", "Rate after it", "rate", bar=True),
@@ -301,80 +303,6 @@ def _batches(languages: list[Record]) -> Table:
             first = {"batch": "standard characters", "tokens": row["characters"], "rate": curve[0][1]}
             rows += [row | first, *(row | dict(batch, batch=batch.kind) for batch in row["batches"])]
     return Table("batches", columns, rows)
-
-
-def _obstacle(*conditions: tuple[bool, str]) -> Badge | None:
-    """Why a figure cannot be set against PolyPlex's: the first condition that does not hold."""
-    return next((Badge(f"no: {reason}") for holds, reason in conditions if not holds), None)
-
-
-def _has_qwen3(summary: Summary) -> tuple[bool, str]:
-    return any(each.name.startswith("qwen3") for each in summary.sources), "another donor"
-
-
-def _has_their_speech(summary: Summary) -> tuple[bool, str]:
-    return any(each.name in ("yodas2", "polyplex-timings") for each in summary.sources), "other corpora"
-
-
-def _published_totals(summary: Summary) -> Table:
-    columns = [
-        Column("figure", "Tokens"),
-        Column("ours", "This build", "count"),
-        Column("theirs", "PolyPlex", "count"),
-        Column("difference", "Difference", "change"),
-        _COMPARABLE,
-    ]
-    base = summary.base
-    has_helium = not summary.stand_in and not base.earlier_tokens and base.model_tokens == 32_000
-    of_merge = _obstacle((has_helium, "the base is not Helium"), _has_qwen3(summary))
-    has_all = summary.languages.keys() >= published.published_languages().keys()
-    of_rest = _obstacle(_has_their_speech(summary), (has_all, "fewer languages")) or of_merge
-    blocks = {name: end - start for name, (start, end) in (summary.blocks or {}).items()}
-    pruned = sum(summary.pruning.removed.values()) if summary.pruning else 0
-    merge = [(key.replace("_", " "), getattr(base, key) or 0, count) for key, count in published.BASE.items()]
-    made = summary.sizes | {"export": summary.size}
-    sizes = [(f"after {key}", made[key], count) for key, count in published.SIZES.items()]
-    rest = [(f"block {key}", blocks.get(key, 0), count) for key, count in published.BLOCKS.items()]
-    groups = [
-        ([*merge, sizes[0]], of_merge or _YES),
-        ([*sizes[1:], ("pruned", pruned, published.PRUNED), *rest], of_rest or _ROUGHLY),
-    ]
-    rows = [
-        {"figure": name, "ours": ours, "theirs": theirs, "difference": ours - theirs, "comparable": badge}
-        for figures, badge in groups
-        for name, ours, theirs in figures
-    ]
-    return Table("published_totals", columns, rows)
-
-
-def _published_languages(summary: Summary, languages: list[Record]) -> Table:
-    columns = [
-        _NAME,
-        Column("characters", "Tier 1", "count"),
-        Column("their_characters", "Their tier 1", "count"),
-        Column("tier_1_comparable", "Can be compared"),
-        Column("words", "Tier 2", "count"),
-        Column("their_words", "Their tier 2", "count"),
-        Column("subwords", "Tier 3", "count"),
-        Column("their_subwords", "Their tier 3", "count"),
-        *RATE_COLUMNS,
-        Column("their_cut_rate", "Their cut rate", "rate"),
-        Column("target", "Target", "rate"),
-        Column("their_target", "Their target", "rate"),
-        _COMPARABLE._replace(title="Tiers 2, 3 and rates can be compared"),
-        _TIMING,
-        Column("their_timing", "Their timings"),
-        _CODE,
-    ]
-    rows = []
-    for row in languages:
-        if theirs := published.published_languages().get(row["language"]):
-            same_timing = row["timing"].text == theirs.timing, "other timings"
-            own = {f"their_{key}": value for key, value in theirs._asdict().items()}
-            own["tier_1_comparable"] = _obstacle(_has_qwen3(summary)) or _YES
-            own["comparable"] = _obstacle(_has_their_speech(summary), same_timing) or _ROUGHLY
-            rows.append(row | own)
-    return Table("published_languages", columns, rows)
 
 
 def _size_curve(summary: Summary) -> Table:
@@ -406,7 +334,7 @@ def _size_curve(summary: Summary) -> Table:
 
 def _review(summary: Summary, details: Mapping[str, LanguageDetails]) -> Table:
     columns = [
-        _NAME,
+        NAME,
         Column("kind", "Why"),
         Column("total", "Tokens", "count"),
         Column("first", "The first of them", "tokens"),

@@ -20,7 +20,7 @@ from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, find_table
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.text.words import nfc
 from duplex_vocab.trainset.speakers import Speakers
-from duplex_vocab.trainset.trainers import FRAME_RATE, SAMPLE_RATE, Chunks
+from duplex_vocab.trainset.trainers import FRAME_RATE, MIMI_RATE, Chunks
 
 # What PersonaPlex's authors give for open conversation.
 DEFAULT_PERSONA = "You enjoy having a good conversation."
@@ -40,7 +40,7 @@ _SHORTEST_VOICE_MS, _LONGEST_VOICE_MS = 5_000, 10_000
 _LONGEST_WORD_MS, _LONGEST_PAUSE_MS = 1_500, 500
 # The sound that is taken on either side of a run of words, and the distance kept from the other speaker.
 _MARGIN_MS, _CLEARANCE_MS = 60, 200
-_FADE_SAMPLES = SAMPLE_RATE // 100
+_FADE_SAMPLES = MIMI_RATE // 100
 
 
 class Prompt(NamedTuple):
@@ -157,19 +157,19 @@ def write_voice_prompt(
         for start, end in _voice_stretches(_clean_runs(speakers, others_speech), sound.frames * 1000 // rate):
             sound.seek(start * rate // 1000)
             left = sound.read((end - start) * rate // 1000, always_2d=True)[:, 0]
-            clip = resample(left, rate, SAMPLE_RATE)
+            clip = resample(left, rate, MIMI_RATE)
             from_edge = np.minimum(np.arange(len(clip)), np.arange(len(clip))[::-1])
             clips.append(clip * np.minimum(from_edge / _FADE_SAMPLES, 1))
     if not clips:
         return False
     # The server sets a voice's loudness and the trainer does not, so the file has it already.
     samples = np.concatenate(clips)
-    loudness = pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness(samples)
+    loudness = pyloudnorm.Meter(MIMI_RATE).integrated_loudness(samples)
     if not np.isfinite(loudness):
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as out, wave.open(out, "wb") as voice:
-        voice.setparams((1, 2, SAMPLE_RATE, len(samples), "NONE", ""))
+        voice.setparams((1, 2, MIMI_RATE, len(samples), "NONE", ""))
         scaled = np.clip(samples * 10 ** ((_LUFS - loudness) / 20), -1, 1)
         voice.writeframes(np.round(scaled * 32767).astype("<i2").tobytes())
     return True

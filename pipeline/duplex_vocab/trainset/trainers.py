@@ -26,11 +26,11 @@ CHUNK_SECONDS = 100.0
 MAIN_SPEAKER = "SPEAKER_MAIN"
 
 LosslessMode = Literal["fit", "shift"]
-SAMPLE_RATE = 24_000
+MIMI_RATE = 24_000
 # sphn seeks in FLAC to the sample.
 EXTENSION = ".flac"
 # For planning: speech packs to under half of its 16-bit samples.
-AUDIO_BYTES_PER_SECOND = SAMPLE_RATE * 2
+AUDIO_BYTES_PER_SECOND = MIMI_RATE * 2
 # sphn resamples with a delay of 512 of the file's samples. At 8 kHz that is 64 ms, which would put most
 # words a frame ahead of their sound. From here on it is under half a frame.
 _LOWEST_LINKED_RATE = 16_000
@@ -290,10 +290,10 @@ def write_audio(
     `others` are the stretches, in order, in which that holds only the other speaker. They are muted on the
     left, and those of a mix are heard on the right.
     """
-    audio, lengths = source(SAMPLE_RATE), []
+    audio, lengths = source(MIMI_RATE), []
     for path, span in parts.items():
-        times = span or (0, audio.shape[1] / SAMPLE_RATE)
-        start, end, _ = slice(*(max(0, round(time * SAMPLE_RATE)) for time in times)).indices(audio.shape[1])
+        times = span or (0, audio.shape[1] / MIMI_RATE)
+        start, end, _ = slice(*(max(0, round(time * MIMI_RATE)) for time in times)).indices(audio.shape[1])
         blocks = (
             _left_and_right(audio[:, at : min(end, at + BLOCK_SAMPLES)], channel, others, at)
             for at in range(start, end, BLOCK_SAMPLES)
@@ -303,13 +303,13 @@ def write_audio(
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from None
         gc.collect(0)  # PyAV's encoder leaves a megabyte in a cycle, and our processes seldom collect
-        lengths.append(max(0, end - start) / SAMPLE_RATE)
+        lengths.append(max(0, end - start) / MIMI_RATE)
     return lengths
 
 
 def _left_and_right(samples: Samples, channel: int | None, others: Sequence[Seconds], start: int) -> Samples:
     own = samples.mean(axis=0) if channel is None else samples[channel - 1]
-    left = own * gate(others, SAMPLE_RATE, start, len(own))
+    left = own * gate(others, MIMI_RATE, start, len(own))
     right = own - left if channel is None else np.delete(samples, channel - 1, axis=0).sum(axis=0)
     return np.column_stack([left, right])
 
@@ -318,11 +318,11 @@ def _write_flac(path: Path, blocks: Iterator[Samples]) -> None:
     import av
 
     with av.open(str(path.absolute()), "w", "flac", container_options={"fflags": "+bitexact"}) as container:
-        stream = container.add_stream("flac", SAMPLE_RATE, layout="stereo", format="s16")
+        stream = container.add_stream("flac", MIMI_RATE, layout="stereo", format="s16")
         container.start_encoding()
         for block in blocks:
             integers = np.clip(np.rint(block * 2**15), -(2**15), 2**15 - 1).astype(np.int16)
             frame = av.AudioFrame.from_ndarray(integers.reshape(1, -1), "s16", "stereo")
-            frame.sample_rate = SAMPLE_RATE
+            frame.sample_rate = MIMI_RATE
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

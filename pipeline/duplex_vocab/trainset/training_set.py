@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import PositiveInt, TypeAdapter
 
+from duplex_vocab.align.stretches import merged, shared, touches, widened, without
 from duplex_vocab.align.voices import Seconds
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import current_worker, software
@@ -19,13 +20,13 @@ from duplex_vocab.core.store import file_sha256
 from duplex_vocab.core.tally import QuietTally, Tally, private
 from duplex_vocab.measure.placement import READ_AS_PADDING
 from duplex_vocab.measure.rule import is_over_loss_limit
-from duplex_vocab.trainset.alignments import AlignmentWriter, TokensLost, trainer_encoder
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, extent, spans_of, words_of
 from duplex_vocab.trainset.corpus import Corpus, Member
 from duplex_vocab.trainset.prompts import Prompt, write_voice_prompt
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, key_of
 from duplex_vocab.trainset.speakers import Speakers, around_channel, piece_of
-from duplex_vocab.trainset.stretches import duration, merged, shared, touches, widened, without
+from duplex_vocab.trainset.stretches import duration
+from duplex_vocab.trainset.trainer_files import AlignmentWriter, TokensLost, trainer_encoder
 from duplex_vocab.trainset.trainers import (
     CHUNK_SECONDS,
     EXTENSION,

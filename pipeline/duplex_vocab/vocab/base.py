@@ -19,7 +19,8 @@ from duplex_vocab.core.files import read_lines
 from duplex_vocab.core.settings import Settings
 from duplex_vocab.core.store import content_hash, digest, file_sha256
 from duplex_vocab.core.tally import Tally, log
-from duplex_vocab.corpora.fetch import FetchedSource, Unavailable, fetch_tokenizer
+from duplex_vocab.corpora.download import Unavailable
+from duplex_vocab.corpora.fetch import FetchedSource, fetch_tokenizer
 from duplex_vocab.measure.encoders import decode_byte_level
 from duplex_vocab.text.languages import resolve_language
 from duplex_vocab.text.words import WORD_START, nfc

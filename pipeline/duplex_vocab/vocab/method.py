@@ -46,7 +46,7 @@ from duplex_vocab.vocab.scores import (
     training_text,
 )
 from duplex_vocab.vocab.screening import Screen, TokenSettings
-from duplex_vocab.vocab.search import Demand, Limit, Ranking, SearchSettings
+from duplex_vocab.vocab.search import Demand, Ranking, RowLimit, SearchSettings
 from duplex_vocab.vocab.vocabulary import Token, load_facts, load_tokens, save_snapshot
 
 # A language of this many speakers weighs 1. The least weight keeps small languages from starving, and is
@@ -99,17 +99,17 @@ class GrowthSettings(Framing):
             prepared, self.objective, self.encoding, self.targets, screen, self.frame_ms, fits_base
         )
 
-    def limit(self, required: int) -> Limit | None:
+    def limit(self, required: int) -> RowLimit | None:
         """The rule for stopping, given how many rows do not compete."""
         if self.size is None:
-            return None if self.budget is None else Limit("budget", self.budget, self.budget_goal)
+            return None if self.budget is None else RowLimit("budget", self.budget, self.budget_goal)
         if self.size < required:
             raise InputError(
                 f"A size of {self.size:,} is too small: the base, the standard characters and the tokens "
                 f"that were asked for take {required:,}",
                 f"Set the size to {required} or more.",
             )
-        return Limit("size", self.size - required, self.budget_goal, spare_rows=self.size)
+        return RowLimit("size", self.size - required, self.budget_goal, spare_rows=self.size)
 
     def weight(self, prepared: Prepared) -> float:
         """What a language's rate counts for under a budget or size."""

@@ -64,7 +64,7 @@ class Demand(NamedTuple):
     characters: Sequence[str] = ()
 
 
-class Limit(NamedTuple):
+class RowLimit(NamedTuple):
     """A budget or a size. Without one, each language stops at its target."""
 
     name: Stop
@@ -139,7 +139,7 @@ def rank(
     demands: Mapping[str, Demand],
     known: Trie,
     donor: Sequence[str],
-    limit: Limit | None,
+    limit: RowLimit | None,
     settings: SearchSettings,
     min_count: int,
 ) -> Ranking:
@@ -171,7 +171,11 @@ def with_headroom(goal: Goal, standard_errors: float) -> float:
 
 
 def _follow_select(
-    search: _Search, demands: Mapping[str, Demand], known: Trie, limit: Limit | None, settings: SearchSettings
+    search: _Search,
+    demands: Mapping[str, Demand],
+    known: Trie,
+    limit: RowLimit | None,
+    settings: SearchSettings,
 ) -> None:
     """Serve the languages that are over their targets or, under a limit, the one furthest from its floor."""
     trials = {code: Trial(demand.goal.meter, known) for code, demand in demands.items()}
@@ -203,7 +207,7 @@ class Curves(NamedTuple):
 
 
 def measure_sizes(
-    goals: Mapping[str, Goal], known: Trie, smallest: int, ranking: Ranking, limit: Limit | None
+    goals: Mapping[str, Goal], known: Trie, smallest: int, ranking: Ranking, limit: RowLimit | None
 ) -> Curves:
     """The rates on `select`, each word at its fewest tokens, from the `smallest` vocabulary upward."""
     most, rows = len(ranking.additions), ranking.rows

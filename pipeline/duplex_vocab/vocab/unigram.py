@@ -22,7 +22,7 @@ from tokenizers import Tokenizer
 from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally, private
-from duplex_vocab.corpora.fetch import locate_tokenizer, model_file, not_a_tokenizer
+from duplex_vocab.corpora.model_files import locate_tokenizer, model_file, not_a_tokenizer
 from duplex_vocab.text.words import WORD_START
 from duplex_vocab.vocab.tokenizer_files import (
     NFC_RULES_NAME,

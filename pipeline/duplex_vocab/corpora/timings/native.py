@@ -15,7 +15,7 @@ from duplex_vocab.core import stored
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import UNKNOWN_LANGUAGE, Stream, Word
 from duplex_vocab.core.store import atomic_file
-from duplex_vocab.corpora.cleaning import without
+from duplex_vocab.corpora.cleaning import remove_matches
 from duplex_vocab.corpora.inputs import InputFile, column_names, open_parquet, peek, shown
 from duplex_vocab.corpora.timings.collector import first_channel, joined, names_language
 from duplex_vocab.text.languages import resolve_language
@@ -58,7 +58,7 @@ def read(file: InputFile) -> Iterator[Stream]:
 
 def _without_annotations(words: list[Word], pattern: regex.Pattern[str], file: InputFile) -> Iterator[Word]:
     for text, start, end in words:
-        said, found = without(pattern, text, "", file.options.reserve)
+        said, found = remove_matches(pattern, text, "", file.options.reserve)
         if found and not is_word(said):
             file.tally.drop("tags")
         else:
