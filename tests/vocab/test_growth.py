@@ -30,7 +30,7 @@ from duplex_vocab.vocab.scores import (
 )
 from duplex_vocab.vocab.search import Demand, RowLimit, SearchSettings, rank, with_headroom
 from duplex_vocab.vocab.vocabulary import Token
-from support.toy import lexicon, toy_streams
+from support.toy import toy_streams
 
 
 def prepared_of(code, streams=(), counts=(), sentences=()):
@@ -307,12 +307,14 @@ def test_a_donors_word_that_training_lacks_wins_a_row_if_it_is_spelled_like_the_
     assert [piece for piece, origin in additions if origin == "donor"] == ["▁coisa"]
 
 
-def test_only_a_donors_token_may_span_words_of_running_text():
-    spanning = "".join(lexicon("ja")[:2])
-    assert not any(spanning in word for word in lexicon("ja"))
-    settings = GrowthSettings(budget=200)
-    growth = grow_language(settings.evidence(toy("ja")), characters("ja"), settings, [spanning])
-    assert (spanning, "donor") in growth.additions
+def test_a_donors_token_may_join_a_common_short_word_to_a_neighbour_that_training_never_gave_it():
+    sentences = [f"{thing}を{verb}" for thing in ("水", "本", "学校") for verb in ("見る", "作る")] * 400
+    prepared = prepared_of("ja", sentences=[f"{each}{number}" for number, each in enumerate(sentences)])
+    settings, donor = GrowthSettings(budget=200), ["を見", "を学"]
+    additions = grow_language(settings.evidence(prepared), characters("ja"), settings, donor).additions
+    assert {piece: origin for piece, origin in additions if "を" in piece[:-1].lstrip("▁")} == dict.fromkeys(
+        donor, "donor"
+    )
 
 
 def test_languages_weigh_by_their_speakers_within_bounds_unless_the_config_says():

@@ -52,9 +52,9 @@ _BURST_ALLOWANCE, _BURST_FACTOR = 2, 3
 # The donor's words stand for those that training has not seen, which are at least this share of new speech.
 # They share it by Zipf's law, from this rank on, and one with under the least share is left out.
 _LEAST_UNSEEN, _FIRST_RANK, _LEAST_SHARE = 0.03, 300, 2e-6
-# In running text the commonest words often have no frame, and only a token that joins one to its neighbour
-# saves it. So many words are joined, for this much of a cut, and this share of their neighbours is unseen.
-_JOINED_WORDS, _JOINING_GAIN, _UNSEEN_NEIGHBOURS = 20, 0.15, 0.3
+# In running text the commonest words of one character often have no frame, and only a token that joins one
+# to its neighbour saves it. So many of them are joined, each time for this much of a cut.
+_JOINED_WORDS, _JOINING_GAIN = 60, 0.15
 _LETTERS = regex.compile(rf"{WORD_START}?[\p{{L}}\p{{M}}]{{2,}}")
 
 
@@ -229,8 +229,12 @@ class DonorWords:
         return list(compress(pieces, texts.sums(strange) == 0))
 
 
+def _by_zipfs_law(pieces: int) -> Array:
+    return 1 / (_FIRST_RANK + np.arange(pieces))
+
+
 def _unseen_words(words: _Words, pieces: list[str]) -> Problem:
-    shares = 1 / (_FIRST_RANK + np.arange(len(pieces)))
+    shares = _by_zipfs_law(len(pieces))
     shares *= words.unseen_share() / max(shares.sum(), 1)
     pieces = pieces[: int((shares >= _LEAST_SHARE).sum())]
     lengths = np.array([min(len(piece.removeprefix(WORD_START)), _LONGEST) for piece in pieces], np.int64)
@@ -238,20 +242,20 @@ def _unseen_words(words: _Words, pieces: list[str]) -> Problem:
 
 
 def _joined_words(evidence: Evidence, pieces: list[str], trie: Trie) -> Problem:
-    """The donor's strings that join a common word to its neighbour. No other token may span words."""
+    """The donor's strings that join a short word to its neighbour. No other token may span words."""
     table, both = evidence.training, trie.copy()
     pieces = both.add(pieces)
     running = table.take(np.flatnonzero(table.joined | np.roll(table.joined, -1)))
     runs = CutCounter(running, "raw", "running")
     uses = Segmentation(marked_texts(runs.units), both).uses(runs.unit_counts(), len(both))
     seen, shares = uses[len(trie) :] / max(uses.sum(), 1), np.zeros(len(pieces))
-    counts = running.word_counts()
-    total = counts.total()
-    for word, count in counts.most_common(_JOINED_WORDS):
-        joins = np.array([piece.startswith(word) or piece.endswith(word) for piece in pieces], bool)
-        # Other speech gives the word other neighbours, so each of its strings is expected a little.
-        unseen = _UNSEEN_NEIGHBOURS * count / total / max(joins.sum(), 1)
-        shares = np.maximum(shares, joins * (seen + unseen))
+    counts, by_rank = table.word_counts(), _by_zipfs_law(len(pieces))
+    short = Counter({word: count for word, count in counts.items() if len(word) == 1})
+    for word, count in short.most_common(_JOINED_WORDS):
+        joins = np.flatnonzero([word in (piece[0], piece[-1]) for piece in pieces])
+        # Other speech gives the word other neighbours, so its uses are shared out again by the donor's order.
+        unseen = count / counts.total() * by_rank[joins] / by_rank[joins].sum()
+        shares[joins] = np.maximum(shares[joins], seen[joins] + unseen)
     return _by_tokens(pieces, np.zeros(len(pieces), np.int64), shares, _JOINING_GAIN)
 
 
