@@ -142,10 +142,9 @@ class Adaptation:
 
     @cached_property
     def personas(self) -> dict[str, str]:
-        names = [each.name for each in self.recordings if each.name not in self.leave_out]
-        return (
-            read_personas(self.persona, names, self.speech_options.charset) if self.trainer.has_prefix else {}
-        )
+        if not self.trainer.has_prefix:
+            return {}
+        return read_personas(self.persona, self.recordings, self.speech_options.charset, self.leave_out)
 
     @cached_property
     def graft(self) -> GraftPlan | None:

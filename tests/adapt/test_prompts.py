@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duplex_vocab.core.errors import InputError
+from duplex_vocab.core.records import Recording
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.moshi.trainer_config import training_yaml
 from duplex_vocab.trainset.prompts import (
@@ -26,7 +27,7 @@ from duplex_vocab.trainset.trainer_files import AlignmentWriter, trainer_encoder
 from duplex_vocab.trainset.trainers import PERSONAPLEX, Chunks
 from support.trainer import EPAD, PAD, personaplex_chunks
 
-CALLS = ["call-1", "통화"]
+CALLS = [Recording(name, "ko", [], None, file=f"{name}.wav") for name in ("call-1", "통화")]
 PERSONAS = {"call-1": "You are Anna, a baker.", "통화": "당신은 상담원입니다."}
 TABLE = 'recording,persona\ncall-1,"You are Anna, a baker."\n통화,당신은 상담원입니다.\n'
 
@@ -59,13 +60,13 @@ def test_one_text_is_every_recordings_persona(tmp_path):
     wanted[str(tmp_path / "a.txt")] = "Name: Anna. Be kind and/or brief."
     wanted["<system> Be kind. <system>"] = wanted["<system>Be kind."] = "Be kind."
     for persona, text in wanted.items():
-        assert read_personas(persona, CALLS) == dict.fromkeys(CALLS, text)
+        assert read_personas(persona, CALLS) == dict.fromkeys(PERSONAS, text)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("recording,persona\ncall-1,Hi.\n", "no persona, or several, for 1 recordings: 통화"),
+        ("recording,persona\ncall-1,Hi.\n", "no persona for 1 recordings: 통화"),
         (f"{TABLE}call-1,Another.\n", "line 4: 'call-1' has two personas"),
         ("call-1\tHi.\n통화\tHello.\n", "not a table"),
         ("key;role\ncall-1;Hi.\n통화;Hello.\n", "not a table"),

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from duplex_vocab.align.stretches import without_words
 from duplex_vocab.align.voices import SAMPLE_RATE as RATE
-from duplex_vocab.align.voices import Voices, without_words
+from duplex_vocab.align.voices import Voices
 from support.two_channels import make_call, sample_turns
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duplex_vocab.text.private import is_private, mask, mask_words
+from duplex_vocab.text.private import mask, mask_words
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,7 @@ from duplex_vocab.text.private import is_private, mask, mask_words
 )
 def test_private_text_is_masked(text, masked):
     assert mask(text) == masked
-    assert is_private(text)
-    assert not is_private(masked)
+    assert mask(masked) == masked
 
 
 @pytest.mark.parametrize(

@@ -30,9 +30,10 @@ from duplex_vocab.align.methods import SHIPPED_PROFILES, PreciseMethod, Profile,
 from duplex_vocab.align.network import GPU_LANES, Batcher, Whisper
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.align.stage import count_gpus
+from duplex_vocab.align.stretches import Span
 from duplex_vocab.align.transcribing import Transcriber, Written, halves, missed
 from duplex_vocab.align.transcript import Entry, WhisperTokenizer, count_words, split_entries
-from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Span, Voices
+from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Voices
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import current_worker
 from duplex_vocab.core.records import Recording, Segment, Stream, Word

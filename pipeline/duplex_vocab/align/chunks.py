@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from duplex_vocab.align.stretches import Span
 from duplex_vocab.align.transcript import Entry, count_words
-from duplex_vocab.align.voices import SAMPLE_RATE, Span, Track
+from duplex_vocab.align.voices import SAMPLE_RATE, Track
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.text.words import is_word

@@ -10,8 +10,9 @@ from duplex_vocab.align.chunks import Chunk, gather_stretches, segment_span
 from duplex_vocab.align.longform import AnchorSearch, ends_sentence, fill_times, group_units
 from duplex_vocab.align.methods import PreciseMethod
 from duplex_vocab.align.network import EncoderOutput
+from duplex_vocab.align.stretches import Seconds, Span
 from duplex_vocab.align.transcript import Entry, count_words
-from duplex_vocab.align.voices import SAMPLE_RATE, Seconds, Span, Voices, mask_of
+from duplex_vocab.align.voices import SAMPLE_RATE, Voices, mask_of
 from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
 

@@ -21,7 +21,7 @@ from duplex_vocab.align.loss_limits import find_limit, read_limits
 from duplex_vocab.align.settings import AlignSettings
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.executor import Job, NotStored, Runner, Slurm
-from duplex_vocab.core.records import Recording, Stream
+from duplex_vocab.core.records import Recording, Stream, file_stamp
 from duplex_vocab.core.store import Store, checksum, content_hash, digest, is_whole, read_json, write_json
 from duplex_vocab.core.tally import QuietTally, Tally, log
 from duplex_vocab.corpora.audio import audio_seconds
@@ -150,11 +150,11 @@ class FileGroup:
         """A shard ends after a recording that its own hash chooses, so a new one changes no other shard."""
         tally, mean_seconds = QuietTally(), SHARD_SECONDS[self.settings.device]
         hashes = {file.path.absolute(): file.sha256 for file in self.files}
-        archives, elsewhere = digest(sorted(hashes.values())), dict[str, object]()
+        archives, elsewhere = digest(sorted(hashes.values())), set[Path]()
         shards: list[dict[str, Any]] = []
         has_ended = True
         for number, recording in enumerate(self.recordings(tally)):
-            elsewhere |= {str(path): _stamp(path) for path in recording.audio if path not in hashes}
+            elsewhere.update(path for path in recording.audio if path not in hashes)
             audio = [hashes.get(path) or checksum(path) for path in recording.audio if path.is_file()]
             cues = [list(map(astuple, each)) for each in (recording.segments, recording.dropped_cues)]
             content = digest([recording.name, recording.group, recording.file, cues, audio or archives])
@@ -166,7 +166,8 @@ class FileGroup:
             shard.update(stop=number + 1, content=digest([shard["content"], content]))
             shard["seconds"] += seconds
             has_ended = is_long or int(digest(recording.name)[:8], 16) / 16**8 < seconds / mean_seconds
-        write_json(folder / _ACCOUNT, _account(tally) | {"shards": shards, "elsewhere": elsewhere})
+        stamps = list(map(file_stamp, sorted(elsewhere)))
+        write_json(folder / _ACCOUNT, _account(tally) | {"shards": shards, "elsewhere": stamps})
 
     def _seconds(self, recording: Recording) -> float:
         """About how much audio there is to hear. Even a one-word clip costs time and memory."""
@@ -189,10 +190,6 @@ class FileGroup:
             ) from None
         write_parquet(folder / _TIMINGS, streams)
         write_json(folder / _ACCOUNT, _account(tally))
-
-
-def _stamp(path: Path) -> list[int] | None:
-    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None
 
 
 def _account(tally: Tally) -> dict[str, Any]:
@@ -245,8 +242,8 @@ def _list_shards(parts: Sequence[FileGroup], runner: Runner) -> None:
     for part in parts:
         folder = part.listing().folder(runner.store)
         # A manifest may point to audio that is not among the corpus's files, nor in the listing's name.
-        elsewhere = read_json(folder / _ACCOUNT)["elsewhere"] if is_whole(folder) else {}
-        if any(_stamp(Path(path)) != stamp for path, stamp in elsewhere.items()):
+        elsewhere = read_json(folder / _ACCOUNT)["elsewhere"] if is_whole(folder) else []
+        if any(file_stamp(Path(stamp[0])) != stamp for stamp in elsewhere):
             shutil.rmtree(folder)
     runner.run("list", [part.listing() for part in parts])
 

@@ -3,7 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
-from duplex_vocab.align.voices import Seconds
+# A start and an end: in samples, and in seconds.
+Span = tuple[int, int]
+Seconds = tuple[float, float]
+
+# In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
+_NEAR, _SHORTEST_WORDLESS = 0.3, 0.3
 
 
 def merged(stretches: Iterable[Seconds], gap: float = 0) -> list[Seconds]:
@@ -44,3 +49,9 @@ def touches(ordered: Sequence[Seconds], start: float, end: float) -> bool:
     """`ordered` comes from a function above."""
     index = bisect_right(ordered, start, key=lambda stretch: stretch[1])
     return index < len(ordered) and ordered[index][0] <= end
+
+
+def without_words(speech: Iterable[Seconds], words: Iterable[Seconds]) -> list[Seconds]:
+    """The parts of `speech` that lie near no word."""
+    left = without(speech, widened(words, _NEAR))
+    return [(round(start, 3), round(end, 3)) for start, end in left if end - start >= _SHORTEST_WORDLESS]

@@ -16,8 +16,9 @@ import torch
 from duplex_vocab.align.checkpoint import POSITIONS, PUBLISHED, WINDOW_FRAMES
 from duplex_vocab.align.chunks import Chunk, gather_stretches, longest_pause
 from duplex_vocab.align.network import EncoderOutput, KeyValues, Whisper, encoder_frames
+from duplex_vocab.align.stretches import Span
 from duplex_vocab.align.transcript import WhisperTokenizer
-from duplex_vocab.align.voices import SAMPLE_RATE, Span
+from duplex_vocab.align.voices import SAMPLE_RATE
 from duplex_vocab.core.records import Word
 
 # Seconds of speech whose text fits Whisper. It spends two or three tokens on a letter of any other script.

@@ -13,11 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from duplex_vocab.align.levels import BLOCK_STEPS, STEP, STEP_SECONDS, Levels, Mask
 from duplex_vocab.align.levels import SAMPLE_RATE as SAMPLE_RATE
+from duplex_vocab.align.stretches import Seconds, Span
 from duplex_vocab.core.records import Samples, Waveform
-
-# A start and an end: in samples, and in seconds.
-Span = tuple[int, int]
-Seconds = tuple[float, float]
 
 PAD_MS = 200
 # Speech begins above the first and lasts while above the second. Silero's defaults miss many a "mm-hm".
@@ -36,8 +33,6 @@ _FADE_SECONDS = 0.01
 _DEAD_SECONDS = 10
 # In steps: what a noise gate may well hold shut for.
 _LONG_PAUSE = 500
-# In seconds. Speech this near to a word belongs to it, and less than the shortest is a breath or a click.
-_NEAR, _SHORTEST_WORDLESS = 0.3, 0.3
 
 
 class _Activity(NamedTuple):
@@ -278,17 +273,3 @@ def _widened(mask: Mask, steps: int) -> Mask:
 def _bridged(mask: Mask, longest_gap: int) -> Mask:
     gaps = [(start, end) for start, end in runs_of(~mask) if end - start <= longest_gap]
     return mask | mask_of([gap for gap in gaps if gap[0] > 0 and gap[1] < len(mask)], len(mask))
-
-
-def without_words(speech: Sequence[Seconds], words: Sequence[Seconds]) -> Iterator[Seconds]:
-    """The parts of `speech`, which is in order, that lie near no word."""
-    waiting = sorted(words, reverse=True)
-    covered = 0.0
-    for start, end in speech:
-        while (start := max(start, covered)) < end:
-            stop = min(end, waiting[-1][0] - _NEAR) if waiting else end
-            if stop - start >= _SHORTEST_WORDLESS:
-                yield round(start, 3), round(stop, 3)
-            if stop == end:
-                break
-            covered = max(covered, stop, waiting.pop()[1] + _NEAR)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TextIO
 from duplex_vocab.core.errors import InputError, printable
 
 _LARGEST_NUMBER = 10**9
+_COUNTED_FROM_ONE = ("workers", "min_count", "main_channel", "anchors")
 # The commands of each module, which has `NAME_arguments` and `run_NAME` for each. Only the module of the
 # chosen command is imported, so that --help is quick.
 _MODULES = {
@@ -93,10 +94,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _check_numbers(arguments: argparse.Namespace) -> None:
     for name, value in vars(arguments).items():
+        problem = f"--{name.replace('_', '-')} cannot be {value}"
         if isinstance(value, int | float) and not abs(value) <= _LARGEST_NUMBER:
-            raise InputError(
-                f"--{name.replace('_', '-')} cannot be {value}", "Give a number of ordinary size."
-            )
+            raise InputError(problem, "Give a number of ordinary size.")
+        if name in _COUNTED_FROM_ONE and isinstance(value, int) and value < 1:
+            raise InputError(problem, "Give 1 or more.")
 
 
 def _explain(error: OSError) -> InputError:

@@ -73,8 +73,6 @@ def workers(arguments: argparse.Namespace) -> int:
 
 def align_settings(arguments: argparse.Namespace, **fixed: Any) -> AlignSettings:
     """`fixed` are the keys that the command sets itself."""
-    if arguments.workers is not None and arguments.workers < 1:
-        raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")
     if arguments.sbatch and arguments.executor != "slurm":
         raise InputError("--sbatch has no effect on local workers", "Add --executor slurm.")
     sbatch = {key: value or True for key, _, value in (each.partition("=") for each in arguments.sbatch)}

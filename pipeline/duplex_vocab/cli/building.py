@@ -112,8 +112,6 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_build(arguments: argparse.Namespace) -> None:
-    if arguments.workers < 1:
-        raise InputError(f"--workers is {arguments.workers}", "Give 1 or more.")
     languages = (arguments.languages or "").replace(",", " ").split()
     runner = Runner(Store(), arguments.workers, arguments.dry_run)
     build = Build(configure(arguments.config, languages, arguments.method), arguments.config, runner)

@@ -153,8 +153,6 @@ def run_table(arguments: argparse.Namespace) -> None:
         raise InputError(
             "A word table is known by its name", f"End it in {' or '.join(SUFFIXES)}.", arguments.out
         )
-    if arguments.min_count < 1:
-        raise InputError(f"--min-count is {arguments.min_count}", "Give 1 or more.")
     rule, tally = from_options(Rule, arguments), Tally()
     files = language_files(arguments)
     with output_file(arguments.out, [*files.timings, *files.text]) as staged:

@@ -179,8 +179,6 @@ def run_convert(arguments: argparse.Namespace) -> None:
             raise InputError(f"--{option.replace('_', '-')} does nothing for {arguments.to}", "Leave it out.")
     if arguments.mode and not arguments.tokenizer:
         raise InputError("--mode needs the number of each word's tokens", "Give --tokenizer too.")
-    if arguments.main_channel is not None and arguments.main_channel < 1:
-        raise InputError(f"There is no channel {arguments.main_channel}", "Channels count from 1.")
     tally, main = Tally(), MainSpeaker(arguments.main_speaker, arguments.main_channel)
     encoder = trainer_encoder(arguments.tokenizer, tally) if arguments.tokenizer else None
     chunks = None if arguments.chunk_seconds is None else Chunks(arguments.chunk_seconds)

@@ -1,6 +1,6 @@
 """A file being read: the user's options, its lines, JSON values or rows, and what happens to its faults."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -390,12 +390,3 @@ def _through_datasets(file: InputFile) -> Iterator[dict[str, Any]]:
             yield from table.to_pylist()
     except Exception as error:  # each builder lets its own parser's errors through
         raise file.fault(f"`datasets` cannot read the file ({shown(str(error))})", "Get it again.") from None
-
-
-def pick_column(file: InputFile, row: dict[str, Any], role: ColumnRole, usual: Sequence[str]) -> str:
-    by_key = {name.lower().replace("_", ""): name for name in row}
-    chosen = [str(name).lower().replace("_", "") for name in file.options.columns_for(role)]
-    for name in chosen or usual:
-        if name in by_key:
-            return by_key[name]
-    raise file.fault(f"Found no column for {role} in {shown(list(row))}", f"Name it (--column {role}=NAME).")

@@ -4,7 +4,7 @@ Listing opens no transcript, so that it costs little and one bad file spoils onl
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -230,3 +230,35 @@ def with_transcripts_read(recording: Recording, reading: Reading) -> Recording:
     if len(texts) > 1 and all(each.start_s is not None for each in segments):
         segments.sort(key=lambda each: each.start_s or 0)
     return replace(recording, segments=segments, turns=turns)
+
+
+def audio_files_by_name(recordings: list[Recording]) -> dict[str, set[tuple[int, int]]]:
+    """For each way to name a file, the recording's index, and the channel if the file is one side."""
+    named = defaultdict(set)
+    for index, recording in enumerate(recordings):
+        audio, file = recording.audio, PurePosixPath(recording.file or recording.name)
+        names = [recording.name, str(file), str(file.parent / file.stem), file.name, file.stem]
+        for name in names[:1] if len(audio) > 1 else names:
+            named[nfc(name)].add((index, 0))
+        for channel, path in enumerate(audio if len(audio) > 1 else (), 1):
+            for name in (path.name, path.stem, f"{path.parent.name}/{path.stem}"):
+                named[nfc(name)].add((index, channel))
+    return named
+
+
+def name_finder(recordings: list[Recording]) -> Callable[[str], set[str]]:
+    """Finds the recordings that a user means: by name or by audio file, in any folder and letter case."""
+    named: dict[str, set[str]] = defaultdict(set)
+    for name, places in audio_files_by_name(recordings).items():
+        named[name.casefold()] |= {recordings[index].name for index, _ in places}
+    named.update({recording.name.casefold(): {recording.name} for recording in recordings})
+
+    def find(text: str) -> set[str]:
+        text = nfc(text).strip().strip('"').casefold()
+        folders = text.replace("\\", "/").split("/")
+        endings = [text, *("/".join(folders[first:]) for first in range(len(folders)))]
+        if (suffix := PurePosixPath(text).suffix) in AUDIO_SUFFIXES:  # the audio may have been converted
+            endings += [ending.removesuffix(suffix) for ending in endings]
+        return next((named[ending] for ending in endings if ending in named), set())
+
+    return find

@@ -271,3 +271,10 @@ def no_columns(file: InputFile, roles: Sequence[ColumnRole]) -> Exception:
         f"Found no columns for {' and '.join(roles)} in {shown(first)}",
         f"Name them ({flags}), or give their positions from 1.",
     )
+
+
+def pick_column(file: InputFile, row: dict[str, Any], role: ColumnRole, usual: Sequence[str]) -> str:
+    """The key that a data set's row must have for this role."""
+    if key := match_keys(row, {role: usual}, file).get(role):
+        return key
+    raise file.fault(f"Found no column for {role} in {shown(list(row))}", f"Name it (--column {role}=NAME).")

@@ -19,7 +19,7 @@ from duplex_vocab.corpora import inputs, recordings, supervisions
 from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, audio_loader, audio_seconds, resample
 from duplex_vocab.corpora.download import first_members
 from duplex_vocab.corpora.inputs import InputFile, Reader, first_key, peek, shown
-from duplex_vocab.corpora.sheets import Names, Sheet, find_table
+from duplex_vocab.corpora.sheets import Names, Sheet, find_table, pick_column
 from duplex_vocab.corpora.text import fleurs_clips, is_fleurs, yodas2_videos
 from duplex_vocab.corpora.transcripts import (
     TEXT_COLUMNS,
@@ -251,8 +251,8 @@ def _read_dataset(files: list[InputFile]) -> Iterator[Recording]:
         named = map(str, file.options.columns_for("recording") + file.options.columns_for("speaker"))
         groups = [*named, "speaker_id", "client_id", "speaker"]
         for number, row in inputs.dataset_rows(file):
-            audio = row[inputs.pick_column(file, row, "audio", _AUDIO)]
-            text = row[inputs.pick_column(file, row, "text", TEXT_COLUMNS)]
+            audio = row[pick_column(file, row, "audio", _AUDIO)]
+            text = row[pick_column(file, row, "text", TEXT_COLUMNS)]
             content = audio if isinstance(audio, bytes) else peek(audio, "bytes")
             if not isinstance(content, bytes) or not isinstance(text, str):
                 fault = file.fault("The row lacks its audio or its text", "Check the columns.", number)

@@ -11,7 +11,15 @@ from duplex_vocab.core.records import Segment, TextLine
 from duplex_vocab.corpora import inputs
 from duplex_vocab.corpora.cleaning import without_asides
 from duplex_vocab.corpora.inputs import InputFile, Reader, first_record, peek, records, shown
-from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table, no_columns, parse_time
+from duplex_vocab.corpora.sheets import (
+    TABLE_SUFFIXES,
+    Names,
+    Sheet,
+    find_table,
+    no_columns,
+    parse_time,
+    pick_column,
+)
 from duplex_vocab.corpora.subtitles import has_cues
 from duplex_vocab.corpora.transcripts import TEXT_COLUMNS, has_turns, is_chat, read_transcript
 
@@ -266,7 +274,7 @@ def _read_dataset(file: InputFile) -> Iterator[TextLine]:
     """A hub data set's files with a column of text."""
     key = None
     for number, row in inputs.dataset_rows(file):
-        key = key or inputs.pick_column(file, row, "text", NAMES["text"])
+        key = key or pick_column(file, row, "text", NAMES["text"])
         if isinstance(text := row.get(key), str):
             for line in filter(None, text.split("\n")):
                 yield TextLine(line, document=f"{file.stem}#{number}" if "\n" in text else None)

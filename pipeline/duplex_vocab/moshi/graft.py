@@ -129,8 +129,6 @@ def graft(
     of 128 rows before the opening row. Without `user_stream`, a model that also predicts the user's audio,
     as PersonaPlex does, loses those layers, and Kyutai's trainer and server can then run it.
     """
-    if anchors < 1:
-        raise InputError(f"Cannot regress on {anchors} anchors", "Give --anchors 1 or more.")
     if donor is not None:
         require_extra("moshi", "torch")
     new = load_unigram(tokenizer)

@@ -146,10 +146,6 @@ def markdown(template: str, **values: Any) -> str:
     return _unwrapped(str(render(template, **defaults | values)))
 
 
-def markdown_table(table: Table) -> str:
-    return _TEMPLATES.get_template("style.md").make_module({"linked": False}).table(table).strip()  # type: ignore[attr-defined]
-
-
 @dataclass(frozen=True)
 class Page:
     """The overview, or a language's page."""

@@ -92,8 +92,3 @@ def mask_words(words: Sequence[str], language: str | None = None) -> list[str]:
         result.append(masked[start : start + len(word)])
         start += len(word) + 1
     return result
-
-
-def is_private(text: str) -> bool:
-    """Whether a word, token or line holds something that `mask` would hide."""
-    return mask(text) != text

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.stretches import merged, shared, touches, widened, without
-from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Seconds, Voices, without_words
+from duplex_vocab.align.stretches import Seconds, merged, shared, touches, widened, without, without_words
+from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Voices
 from duplex_vocab.core.errors import SECONDS
 from duplex_vocab.core.records import Recording, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally
@@ -517,7 +517,7 @@ class ChannelCheck:
         self.whole.tally.drop("words_that_do_not_match_their_sound", max(0, len(self.words) - own_words))
         written = self._transcribed()
         channel.streams += written
-        wordless = list(without_words(self.speech, spans_of(words_of(channel.streams))))
+        wordless = without_words(self.speech, spans_of(words_of(channel.streams)))
         causes = [fault for fault in self.wrong if fault.is_repaired]
         cuts = [fault[1:3] for fault in channel.faults if not fault.is_repaired]
         for start, end in merged(wordless, _PAUSE):
@@ -543,7 +543,8 @@ class ChannelCheck:
         return self.whole.aligned(cues)
 
     def _transcribed(self) -> list[Stream]:
-        wordless = list(without_words(self.speech, said := spans_of(words_of(self.channel.streams))))
+        said = spans_of(words_of(self.channel.streams))
+        wordless = without_words(self.speech, said)
         if not wordless or not (aligner := self.aligner):
             return []
         if aligner.heard_as:

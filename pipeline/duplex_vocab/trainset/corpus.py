@@ -22,6 +22,7 @@ from duplex_vocab.core.tally import QuietTally, Tally, private
 from duplex_vocab.corpora.audio import audio_loader
 from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_recording, read_timings
+from duplex_vocab.corpora.recordings import audio_files_by_name, name_finder
 from duplex_vocab.text.words import nfc
 from duplex_vocab.trainset import checking
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, RecordingCheck, speaker_of
@@ -111,13 +112,13 @@ class Corpus:
         """Give each recording the timings that bear the name of its audio file."""
         stamps = [file_stamp(found.path) for found in find_files(paths)]
         key = key_of(software(), stamps, options.model_dump(mode="json"))
-        tasks = {key: Task(partial(_sort_timings, paths, options), 0)} if paths else {}
-        for stored in self.shards.run("given", tasks, Runner(self.shards.store)).values():
+        tasks = [Task(key, partial(_sort_timings, paths, options), 0)] if paths else []
+        for stored in self.shards.run("given", tasks, Runner(self.shards.store)):
             self.tally.include(*stored.record())
             self._match_timings(stored)
 
     def _match_timings(self, stored: Stored) -> None:
-        named, taken = _audio_files_by_name([each.recording for each in self.members]), set()
+        named, taken = audio_files_by_name([each.recording for each in self.members]), set()
         for clip, audio, offset, content in stored.details():
             names = map(nfc, (audio, clip, PurePosixPath(clip).name))
             place = next((min(named[name]) for name in names if len(named.get(name, ())) == 1), None)
@@ -151,22 +152,22 @@ class Corpus:
 
         Where the members `are_sides`, a recording with its channels swapped is no copy.
         """
-        causes, tasks = key_of(software(), self.options.model_dump(mode="json")), {}
+        causes, tasks = key_of(software(), self.options.model_dump(mode="json")), []
         for member in self.members:
             key = key_of(causes, member.recording.stamp(), [timings.key for timings in member.given])
             size = sum(path.stat().st_size for path in member.recording.audio if path.is_file())
-            tasks[key] = Task(partial(_survey, member, self.options), size / _BYTES_PER_SECOND)
+            tasks.append(Task(key, partial(_survey, member, self.options), size / _BYTES_PER_SECOND))
         results = self.shards.run("survey", tasks, self.runner(self.shards.store))
         comparable = defaultdict(list)
-        for member, key in zip(self.members, tasks, strict=True):
-            found = results[key].record()
+        for member, task, result in zip(self.members, tasks, results, strict=True):
+            found = result.record()
             if "error" in found:
                 member.reason, member.detail = "unreadable", found["error"]
             else:
                 member.seconds, member.channels, member.linkable_seconds, member.content = found["facts"]
                 member.reason = "mono" if found["lacks_turns"] and not one_speaker else ""
                 # The larger file has lost less to a codec.
-                rank = not found["has_words"], -tasks[key].seconds
+                rank = not found["has_words"], -task.seconds
                 if not member.reason:
                     prints = bytes.fromhex(found["fingerprint"])
                     comparable[are_sides and found["is_left_louder"]].append((rank, member, prints))
@@ -200,25 +201,21 @@ class Corpus:
 
     def _check(self, members: list[Member], main: Sequence[int] | None) -> None:
         """With `main`, on their given timings."""
-        if all(member.reason for member in members):
+        if not (kept := [member for member in members if not member.reason]):
             return
         settings = self.settings.for_job(transcribe=main is None)
         whisper = self._whisper(settings, is_needed=main is None)
         model = whisper and causes_of(whisper, settings)
         causes = key_of(checking.VERSION, model, self.options.model_dump(mode="json"), main)
-        keys = [key_of(causes, member.name, member.recording.group, member.content) for member in members]
-        tasks = {
-            key: Task(partial(_check, member, main or (), self.options, settings, whisper), member.seconds)
-            for key, member in zip(keys, members, strict=True)
-            if not member.reason
-        }
+        keys = {each.name: key_of(causes, each.name, each.recording.group, each.content) for each in members}
+        check = partial(_check, main or (), self.options, settings, whisper)
+        tasks = [Task(keys[member.name], partial(check, member), member.seconds) for member in kept]
         runner = self.runner(self.shards.store, whisper)
-        results = self.shards.run("check", tasks, runner, spared=keys, least_seconds=120)
+        results = self.shards.run("check", tasks, runner, spared=keys.values(), least_seconds=120)
         language = str(self.options.language)
         limit = find_limit(whisper.name, settings.method, language, settings.limits)[0] if whisper else None
-        for key, member in zip(keys, members, strict=True):
-            if not member.reason:
-                member.checked, member.loss_limit = results[key], None if member.given else limit
+        for member, result in zip(kept, results, strict=True):
+            member.checked, member.loss_limit = result, None if member.given else limit
 
     def _whisper(self, settings: AlignSettings, is_needed: bool) -> WhisperFiles | None:
         """Given timings are of use without it, unless the user has named a model."""
@@ -235,20 +232,6 @@ class Corpus:
 
 def _stream(fields: Any) -> Stream:
     return Stream(**fields | {"words": list(map(tuple, fields["words"]))})
-
-
-def _audio_files_by_name(recordings: list[Recording]) -> dict[str, set[tuple[int, int]]]:
-    """For each way to name a file, the recording's index, and the channel if the file is one side."""
-    named = defaultdict(set)
-    for index, recording in enumerate(recordings):
-        audio, file = recording.audio, PurePosixPath(recording.file or recording.name)
-        names = [recording.name, str(file), str(file.parent / file.stem), file.name, file.stem]
-        for name in names[:1] if len(audio) > 1 else names:
-            named[nfc(name)].add((index, 0))
-        for channel, path in enumerate(audio if len(audio) > 1 else (), 1):
-            for name in (path.name, path.stem, f"{path.parent.name}/{path.stem}"):
-                named[nfc(name)].add((index, channel))
-    return named
 
 
 def _sort_timings(paths: Sequence[Path], options: ReadOptions, folder: Path) -> Result:
@@ -310,11 +293,11 @@ def _survey(member: Member, options: ReadOptions, folder: Path) -> Result:
 
 
 def _check(
-    member: Member,
     main: Sequence[int],
     options: ReadOptions,
     settings: AlignSettings,
     whisper: WhisperFiles | None,
+    member: Member,
     folder: Path,
 ) -> Result:
     tally = QuietTally()
@@ -328,24 +311,16 @@ def _check(
 
 
 def read_names(path: Path | None, recordings: list[Recording], charset: str | None) -> set[str]:
-    """The recordings of a list that has one a line: by name or by audio file, in any letter case."""
+    """The recordings of a list that has one a line."""
     if path is None:
         return set()
-    named: dict[str, set[str]] = defaultdict(set)
-    for name, places in _audio_files_by_name(recordings).items():
-        named[name.casefold()] |= {recordings[index].name for index, _ in places}
-    named.update({recording.name.casefold(): {recording.name} for recording in recordings})
-    chosen: set[str] = set()
+    find, chosen = name_finder(recordings), set[str]()
     for number, line in read_lines(path, charset):
-        text = nfc(line).strip().strip('"').casefold()
-        folders = text.replace("\\", "/").split("/")
-        endings = [text, *("/".join(folders[first:]) for first in range(len(folders)))]
-        found: set[str] = next((named[ending] for ending in endings if ending in named), set())
+        found, text = find(line), line.strip()
         if len(found) != 1 and text and not text.startswith("#"):
-            problem = f"{'Several recordings are' if found else 'No recording is'} named {line.strip()!r}"
-            raise InputError(
-                problem, "Give one a line, as the first column of recordings.csv has it.", path, number
-            )
+            problem = f"{'Several recordings are' if found else 'No recording is'} named {text!r}"
+            mend = "Give one a line, as the first column of recordings.csv has it."
+            raise InputError(problem, mend, path, number)
         chosen |= found
     return chosen
 

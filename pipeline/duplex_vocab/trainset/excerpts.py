@@ -29,7 +29,7 @@ _CLIP = "clip.flac"
 
 def cut_excerpts(training: TrainingSet, outcomes: list[Outcome], fitting: Fitting) -> list[Excerpt]:
     """The worst first."""
-    tasks = {}
+    tasks = []
     for index, spot in _chosen(outcomes):
         member, middle = training.corpus.members[index], (spot.start_s + spot.end_s) / 2
         own = [file for file in outcomes[index].files if file.part.channel == spot.channel]
@@ -38,9 +38,9 @@ def cut_excerpts(training: TrainingSet, outcomes: list[Outcome], fitting: Fittin
             file = max(own, key=lambda each: each.seconds)
         checked = member.checked and member.checked.key
         key = key_of(fitting.key, member.name, member.content, checked, spot, file and file.part)
-        tasks[key] = Task(partial(_cut, member, spot, file, fitting), member.seconds)
-    results = training.shards.run("excerpts", tasks, training.corpus.runner(training.shards.store))
-    return [Excerpt(**results[key].record() | {"audio": results[key].folder / _CLIP}) for key in tasks]
+        tasks.append(Task(key, partial(_cut, member, spot, file, fitting), member.seconds))
+    results = dict.fromkeys(training.run("excerpts", tasks))  # two faults may give one spot
+    return [Excerpt(**each.record() | {"audio": each.folder / _CLIP}) for each in results]
 
 
 def _chosen(outcomes: list[Outcome]) -> list[tuple[int, Spot]]:

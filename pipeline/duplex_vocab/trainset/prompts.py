@@ -3,20 +3,22 @@
 import math
 import re
 import wave
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from duplex_vocab.align.voices import Seconds
+from duplex_vocab.align.stretches import Seconds
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.files import read_whole
+from duplex_vocab.core.records import Recording
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, resample
+from duplex_vocab.corpora.audio import resample
 from duplex_vocab.corpora.inputs import InputFile, Reading, ReadOptions
-from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, find_table
+from duplex_vocab.corpora.recordings import name_finder
+from duplex_vocab.corpora.sheets import TABLE_SUFFIXES, Names, Sheet, find_table
 from duplex_vocab.measure.encoders import Encoder
 from duplex_vocab.text.words import nfc
 from duplex_vocab.trainset.speakers import Speakers
@@ -50,22 +52,23 @@ class Prompt(NamedTuple):
 
 
 def read_personas(
-    given: str | None, recordings: Collection[str], charset: str | None = None
+    given: str | None, recordings: list[Recording], charset: str | None = None, left_out: Container[str] = ()
 ) -> dict[str, str]:
     """Each recording's persona. `given` is a text, a file of one text, or a table by recording."""
     text = DEFAULT_PERSONA if given is None else given
+    find, wanted = name_finder(recordings), [each.name for each in recordings if each.name not in left_out]
     if path := _named_file(text):
         file = InputFile(path, path.name, Reading(ReadOptions(charset=charset), Tally()))
-        if table := _read_table(file):
-            return _look_up(recordings, table, path)
+        if sheet := find_table(file, _COLUMNS, ("recording", "text")):
+            return _read_table(sheet, find, wanted)
         text = read_whole(path, charset)
-        first_cells = {_key(cell) for cell in re.findall(r'^"?([^\t,;|:"\n]+)"?[\t,;|:]', text, re.MULTILINE)}
-        if path.suffix.lower() in _NOT_TEXT or not first_cells.isdisjoint(map(_key, recordings)):
+        first_cells = re.findall(r'^"?([^\t,;|:"\n]+)"?[\t,;|:]', text, re.MULTILINE)
+        if path.suffix.lower() in _NOT_TEXT or any(map(find, first_cells)):
             mend = "Save it as CSV or TSV, under a line that names the columns `recording` and `persona`."
             raise InputError("This is not a table of personas", mend, path)
     if not (persona := _plain(text)):
         raise InputError("The persona is empty", "Give --persona a text, or leave it out.", path)
-    return dict.fromkeys(recordings, persona)
+    return dict.fromkeys(wanted, persona)
 
 
 def _named_file(given: str) -> Path | None:
@@ -79,36 +82,18 @@ def _named_file(given: str) -> Path | None:
     return None
 
 
-def _read_table(file: InputFile) -> dict[str, str]:
+def _read_table(sheet: Sheet, find: Callable[[str], set[str]], wanted: list[str]) -> dict[str, str]:
+    """Rows of other recordings are passed over."""
     personas: dict[str, str] = {}
-    if sheet := find_table(file, _COLUMNS, ("recording", "text")):
-        for line, cells in sheet.rows():
-            name, text = (str(cells[sheet.columns[role][0]] or "") for role in ("recording", "text"))
-            if (persona := _plain(text)) and personas.setdefault(_key(name), persona) != persona:
-                raise InputError(f"{name!r} has two personas", "Remove one of them.", file.path, line)
-    return personas
-
-
-def _look_up(recordings: Collection[str], table: dict[str, str], path: Path) -> dict[str, str]:
-    """A row may name a recording with the folders above it."""
-    endings: dict[str, set[str]] = {}
-    for key, persona in table.items():
-        parts = key.split("/")
-        for first in range(len(parts)):
-            endings.setdefault("/".join(parts[first:]), set()).add(persona)
-    found = {name: endings.get(_key(name), set()) for name in recordings}
-    if missing := [name for name, personas in found.items() if len(personas) != 1]:
-        problem = (
-            f"The table has no persona, or several, for {len(missing):,} recordings: {', '.join(missing[:5])}"
-        )
-        raise InputError(problem, "Give each one row, under its file's stem.", path)
-    return {name: min(personas) for name, personas in found.items()}
-
-
-def _key(name: str) -> str:
-    key = nfc(name).strip().replace("\\", "/").casefold()
-    suffix = PurePosixPath(key).suffix
-    return key.removesuffix(suffix) if suffix in AUDIO_SUFFIXES else key
+    for line, cells in sheet.rows():
+        name, text = (str(cells[sheet.columns[role][0]] or "") for role in ("recording", "text"))
+        found, persona = find(name), _plain(text)
+        if len(found) == 1 and persona and personas.setdefault(min(found), persona) != persona:
+            raise sheet.file.fault(f"{name!r} has two personas", "Remove one of them.", line)
+    if missing := [name for name in wanted if name not in personas]:
+        problem = f"The table has no persona for {len(missing):,} recordings: {', '.join(missing[:5])}"
+        raise sheet.file.fault(problem, "Give each one row, under its file's stem.")
+    return {name: personas[name] for name in wanted}
 
 
 def _plain(text: str) -> str:

@@ -6,7 +6,7 @@ costs only its own work.
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from duplex_vocab.core.executor import Job, Runner
-from duplex_vocab.core.store import Store, digest, read_json, write_json
+from duplex_vocab.core.store import Store, checksum, digest, file_sha256, read_json, write_json
 
 # A killed worker loses at most one shard.
 _SHARD_SECONDS, _SHARD_TASKS = 3600, 256
@@ -33,6 +33,8 @@ class Result(NamedTuple):
 
 
 class Task(NamedTuple):
+    # From `key_of`.
+    key: str
     # Takes a folder within the shard's, which it makes if it has files to write.
     run: Callable[[Path], Result]
     # About how much audio it is for.
@@ -82,34 +84,34 @@ class Shards:
     def run(
         self,
         step: str,
-        tasks: Mapping[str, Task],
+        tasks: Sequence[Task],
         runner: Runner,
         spared: Collection[str] = (),
         least_seconds: float = 900,
-    ) -> dict[str, Stored]:
-        """Every task's result, by its key. Less audio than `least_seconds` is not worth another process."""
-        wanted, found = {*tasks, *spared}, dict[str, Stored]()
+    ) -> list[Stored]:
+        """Each task's result. Less audio than `least_seconds` is not worth another process."""
+        wanted, found = {*(task.key for task in tasks), *spared}, dict[str, Stored]()
         for shard in sorted(self.store.root.glob(f"{step}-*")):
             with suppress(OSError, ValueError, KeyError):
                 found |= self._find(shard, wanted, found)
-        lengths = {key: task.seconds for key, task in tasks.items() if key not in found}
-        share = sum(lengths.values()) / (_SHARDS_A_WORKER * runner.processes)
+        missing = {task.key: task for task in tasks if task.key not in found}.values()
+        share = sum(task.seconds for task in missing) / (_SHARDS_A_WORKER * runner.processes)
         jobs = [
-            Job(step, keys, partial(_write_shard, {key: tasks[key].run for key in keys}, self.owner))
-            for keys in _in_shards(lengths, min(_SHARD_SECONDS, max(share, least_seconds)))
+            Job(step, [task.key for task in own], partial(_write_shard, own, self.owner))
+            for own in _in_shards(missing, min(_SHARD_SECONDS, max(share, least_seconds)))
         ]
         for shard in runner.run(step, jobs):
             for key, offset in read_json(shard / _INDEX)["offsets"].items():
                 found[key] = Stored(shard, key, offset)
                 self.needed[shard].add(key)
-        return found
+        return [found[task.key] for task in tasks]
 
     def _find(self, shard: Path, wanted: set[str], found: Collection[str]) -> dict[str, Stored]:
-        """Sizes stand in for hashes here, since hashing would read the whole corpus on every run."""
+        """For a task's files, sizes stand in for hashes: hashing would read all the audio on every run."""
         index = read_json(shard / _INDEX)
         if not index["sizes"]:
             self._remove(shard)  # it holds only failures, and would be taken for their next try
-        if (shard / _RESULTS).stat().st_size != index["size"]:
+        if checksum(shard / _RESULTS) != index["sha256"]:
             return {}
         whole = {
             key: Stored(shard, key, index["offsets"][key])
@@ -133,16 +135,16 @@ class Shards:
         shard.with_name(f".lock-{shard.name}").unlink(missing_ok=True)
 
 
-def _in_shards(lengths: Mapping[str, float], shard_seconds: float) -> Iterator[list[str]]:
-    keys, seconds = [], 0.0
-    for key, length in lengths.items():
-        keys.append(key)
-        seconds += length
-        if seconds >= shard_seconds or len(keys) == _SHARD_TASKS:
-            yield keys
-            keys, seconds = [], 0.0
-    if keys:
-        yield keys
+def _in_shards(tasks: Iterable[Task], shard_seconds: float) -> Iterator[list[Task]]:
+    shard, seconds = [], 0.0
+    for task in tasks:
+        shard.append(task)
+        seconds += task.seconds
+        if seconds >= shard_seconds or len(shard) == _SHARD_TASKS:
+            yield shard
+            shard, seconds = [], 0.0
+    if shard:
+        yield shard
 
 
 def _sizes(folder: Path) -> dict[str, int]:
@@ -150,12 +152,13 @@ def _sizes(folder: Path) -> dict[str, int]:
     return {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
 
 
-def _write_shard(tasks: Mapping[str, Callable[[Path], Result]], owner: str, shard: Path) -> None:
+def _write_shard(tasks: list[Task], owner: str, shard: Path) -> None:
     offsets, sizes = {}, {}
     with (shard / _RESULTS).open("wb") as file:
-        for key, run in tasks.items():
+        for key, run, _ in tasks:
             result, offsets[key] = run(shard / key), file.tell()
             file.write(json_line(result.record) + json_line(result.details))
             if result.is_final:
                 sizes[key] = _sizes(shard / key)
-        write_json(shard / _INDEX, {"owner": owner, "size": file.tell(), "offsets": offsets, "sizes": sizes})
+    sha256 = file_sha256(shard / _RESULTS)
+    write_json(shard / _INDEX, {"owner": owner, "sha256": sha256, "offsets": offsets, "sizes": sizes})

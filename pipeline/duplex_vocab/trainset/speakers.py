@@ -10,7 +10,8 @@ import numpy as np
 import regex
 
 from duplex_vocab.align.levels import STEP_SECONDS
-from duplex_vocab.align.voices import SAMPLE_RATE, Seconds, Voices, gate, mask_of, runs_of, without_words
+from duplex_vocab.align.stretches import Seconds, without_words
+from duplex_vocab.align.voices import SAMPLE_RATE, Voices, gate, mask_of, runs_of
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples, Segment, Stream, Word
 from duplex_vocab.core.tally import Tally

@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from duplex_vocab.align.voices import Seconds, gate
+from duplex_vocab.align.stretches import Seconds
+from duplex_vocab.align.voices import gate
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Samples, Waveform
 from duplex_vocab.corpora.audio import BLOCK_SAMPLES, open_container

@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import PositiveInt, TypeAdapter
 
-from duplex_vocab.align.stretches import merged, shared, touches, widened, without
-from duplex_vocab.align.voices import Seconds
+from duplex_vocab.align.stretches import Seconds, merged, shared, touches, widened, without
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import current_worker, software
 from duplex_vocab.core.records import Stream
@@ -312,20 +311,21 @@ class TrainingSet:
             for each in self.corpus.members
         }
 
+    def run(self, step: str, tasks: list[Task]) -> list[Stored]:
+        return self.shards.run(step, tasks, self.corpus.runner(self.shards.store))
+
     def write_audio(self) -> None:
         """Cut and convert. A recording of which nothing is left gives the vocabulary no word."""
         chosen = self.settings.model_dump(
             include={"main_channel", "one_speaker", "within_limit", "loss_limit"}
         )
-        tasks, members = {}, self.corpus.kept()
+        tasks, members = [], self.corpus.kept()
         for member in members:
             assert member.checked
-            key = key_of(software(), chosen, member.checked.key, member.loss_limit, self.stems[member.name])
-            tasks[key] = Task(
-                partial(_write_audio, member, self.settings, self.stems[member.name]), member.seconds
-            )
-        results = self.shards.run("parts", tasks, self.corpus.runner(self.shards.store))
-        self.audio = {member.name: results[key] for member, key in zip(members, tasks, strict=True)}
+            stem = self.stems[member.name]
+            key = key_of(software(), chosen, member.checked.key, member.loss_limit, stem)
+            tasks.append(Task(key, partial(_write_audio, member, self.settings, stem), member.seconds))
+        self.audio = dict(zip((member.name for member in members), self.run("parts", tasks), strict=True))
         if not self.with_audio():
             members, settings = self.corpus.members, self.settings
             _refuse_empty(outcome_of(each, sides_of(each, settings), settings) for each in members)
@@ -334,11 +334,11 @@ class TrainingSet:
         return [member for member in self.corpus.kept() if self.audio[member.name].record()]
 
     def write_words(self, fitting: Fitting, personas: Mapping[str, str]) -> tuple[list[Outcome], Proof]:
-        tasks = {}
+        tasks = []
         for member in self.corpus.kept():
             audio, persona = self.audio[member.name], personas.get(member.name)
             run = partial(_write_words, member, fitting, self.stems[member.name], audio, persona)
-            tasks[key_of(fitting.key, audio.key, persona)] = Task(run, member.seconds / 10)
+            tasks.append(Task(key_of(fitting.key, audio.key, persona), run, member.seconds / 10))
         outcomes, proof = self._outcomes(tasks)
         if not proof.files:
             _refuse_empty(outcomes)
@@ -348,24 +348,25 @@ class TrainingSet:
         self, fitting: Fitting, files: Mapping[str, tuple[Path, float]]
     ) -> tuple[list[Outcome], Proof]:
         """Of a set that someone else wrote. `files` has each recording's words, and its listed length."""
-        tasks = {}
+        tasks = []
         for member in self.corpus.kept():
             assert member.checked
             words, seconds = files[member.name]
             run = partial(_replay, member, fitting, words, seconds)
-            tasks[key_of(fitting.key, member.checked.key, str(words), seconds)] = Task(run, seconds / 10)
+            tasks.append(
+                Task(key_of(fitting.key, member.checked.key, str(words), seconds), run, seconds / 10)
+            )
         return self._outcomes(tasks)
 
-    def _outcomes(self, tasks: Mapping[str, Task]) -> tuple[list[Outcome], Proof]:
+    def _outcomes(self, tasks: list[Task]) -> tuple[list[Outcome], Proof]:
         """`tasks` are those of the kept recordings, in order."""
-        results = self.shards.run("words", tasks, self.corpus.runner(self.shards.store))
-        keys, outcomes, account = iter(tasks), [], QuietTally()
+        results, outcomes, account = iter(self.run("words", tasks)), [], QuietTally()
         proof = Proof(self.settings.mode, self.settings.chunk_seconds)
         for member in self.corpus.members:
             if member.reason:
                 outcomes.append(outcome_of(member, sides_of(member, self.settings), self.settings))
                 continue
-            stored = results[next(keys)]
+            stored = next(results)
             outcome, own_proof, dropped, warnings = _RECORD.validate_python(stored.record())
             outcomes.append(outcome)
             outcome.files = [

@@ -1,6 +1,5 @@
 """What both methods share: the words that a language grows on, its target, and the record of growth."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -286,49 +285,33 @@ def load_growth(folder: Path, code: str) -> Growth:
     return Growth.model_validate(read_json(folder / f"{code}.growth.json"))
 
 
-def _smoothed_rates(curve: list[tuple[int, float]]) -> Array:
-    """The rate at each number of tokens on the curve's lower convex hull, so that chance decides less."""
-    hull: list[tuple[int, float]] = []
-    for size, rate in curve:
-        while len(hull) > 1:
-            (first_size, first_rate), (last_size, last_rate) = hull[-2:]
-            if (last_rate - first_rate) * (size - first_size) < (rate - first_rate) * (
-                last_size - first_size
-            ):
-                break
-            hull.pop()
-        hull.append((size, rate))
-    sizes, rates = np.array(hull).T
-    return np.asarray(np.interp(np.arange(curve[-1][0] + 1), sizes, rates))
+def _urgencies(growth: Growth, goal: BudgetGoal) -> Array:
+    """What each addition counts for. It never rises: the curve is made convex, so chance decides less."""
+    from scipy.optimize import isotonic_regression
+
+    rates = np.interp(np.arange(len(growth.additions) + 1), *np.array(growth.attempts[0].curve).T)
+    gains = isotonic_regression(-np.diff(rates), increasing=False).x
+    if goal == "mean":
+        return np.asarray(gains)
+    # The worst language goes first only while tokens still help it.
+    return np.where(gains > 0, rates[0] - np.cumsum(gains) + gains, gains)
 
 
 def spread_budget(
     growths: Mapping[str, Growth], budget: int, goal: BudgetGoal, weights: Mapping[str, float]
 ) -> dict[str, int]:
     """How many additions each language keeps, when all grew alone. One that another took is free."""
-    rates = {
-        code: _smoothed_rates(growth.attempts[0].curve) * weights.get(code, 1)
-        for code, growth in growths.items()
-    }
-    kept = dict.fromkeys(growths, 0)
-    queue: list[tuple[float, int, str]] = []
-
-    def offer(code: str) -> None:
-        size = kept[code]
-        if size < len(growths[code].additions) and weights.get(code, 1) > 0:
-            gain = rates[code][size] - rates[code][size + 1]
-            # The worst language goes first only while tokens still help it.
-            urgency = gain if goal == "mean" or gain <= 0 else rates[code][size]
-            heapq.heappush(queue, (-round(urgency, 15), size, code))
-
-    for code in growths:
-        offer(code)
-    taken: set[str] = set()
-    while queue and len(taken) < budget:
-        _, size, code = heapq.heappop(queue)
-        taken.add(growths[code].additions[size][0])
+    offers = []
+    for code, growth in growths.items():
+        if (weight := weights.get(code, 1)) and growth.additions:
+            urgencies = (weight * _urgencies(growth, goal)).round(15).tolist()
+            offers += [(-urgency, index, code) for index, urgency in enumerate(urgencies)]
+    kept, taken = dict.fromkeys(growths, 0), set[str]()
+    for _, index, code in sorted(offers):
+        if len(taken) == budget:
+            break
+        taken.add(growths[code].additions[index][0])
         kept[code] += 1
-        offer(code)
     return kept
 
 
