@@ -142,6 +142,16 @@ def test_a_rerun_reads_no_audio_and_mends_what_was_deleted(adapted, moshi, caplo
     assert "computing" not in caplog.text and not decoded
 
 
+def test_a_stored_result_that_is_damaged_but_keeps_its_size_is_computed_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUPLEX_VOCAB_CACHE", str(tmp_path / "cache"))
+    write_calls(tmp_path, ["a.wav"], seconds=8, rate=8000)
+    assert adapt(tmp_path) == 0
+    before = (tmp_path / "out/timings.jsonl").read_bytes()
+    [results] = (tmp_path / "cache").glob("stages/check-*/results.jsonl")
+    results.write_bytes(results.read_bytes().replace(b"1", b"2"))
+    assert adapt(tmp_path) == 0 and (tmp_path / "out/timings.jsonl").read_bytes() == before
+
+
 def test_an_interrupted_run_resumes_to_the_same_bytes(tmp_path, monkeypatch, decoded):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -317,7 +327,7 @@ def test_every_part_has_a_word_of_moshis_and_breaks_none(words, fault):
         assert not any(start < edge < end for _, start, end in words for edge in part[2:])
 
 
-def test_personaplex_gets_both_prompts_and_loses_nothing(tmp_path):
+def test_personaplex_gets_both_prompts_and_loses_nothing(tmp_path, caplog):
     write_calls(tmp_path, ["long.wav"], seconds=28)
     write_moshi(tmp_path / "model", dep_q=16)
     options = ["--trainer", "personaplex", "--persona", "You sell bicycles.", "--chunk-seconds", 30]
@@ -330,6 +340,8 @@ def test_personaplex_gets_both_prompts_and_loses_nothing(tmp_path):
     assert len(whole) == 2 and cut == whole
     assert json.loads((out / "data/long.json").read_bytes())["text_prompt"] == "You sell bicycles."
     assert json.loads((out / "checkpoint/config.json").read_bytes())["dep_q"] == 16
+    main(["check", *WHISPER, *map(str, [out / "train.jsonl", "--tokenizer", spiece, "--out", tmp_path])])
+    assert "is for PersonaPlex's trainer" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -87,4 +87,4 @@ def test_slurms_forms_of_time():
     forms = {"90": 90, "5:30": 6, "04:00:00": 240, "1-2": 1560, "1-00:30": 1470, "2-00:00:00": 2880}
     assert {form: minutes(form) for form in forms} == forms
     with pytest.raises(InputError, match="HH:MM:SS"):
-        minutes("4h")
+        Slurm(1, {"time": "4h"}).check()

@@ -12,7 +12,7 @@ import soundfile
 
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
-from duplex_vocab.corpora.audio import AudioSource, decode_audio, read_header
+from duplex_vocab.corpora.audio import AUDIO_SUFFIXES, AudioSource, decode_audio, read_header
 from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import list_recordings, read_recording
 
@@ -195,3 +195,9 @@ def test_every_kind_of_sample_keeps_its_level_and_channel(tmp_path, subtype):
     samples = np.random.default_rng(0).uniform(-0.9, 0.9, (1001, 3))
     soundfile.write(tmp_path / "call.wav", samples, RATE, subtype)
     assert pytest.approx(samples, abs=0.01) == decode_audio(tmp_path / "call.wav", RATE).T
+
+
+@pytest.mark.parametrize(("suffix", "kind", "codec"), [(".ts", "mpegts", "mp2"), (".wv", "wv", "wavpack")])
+def test_broadcasts_and_wavpack_are_audio(suffix, kind, codec):
+    assert suffix in AUDIO_SUFFIXES
+    assert heard(encoded(kind, codec, [beep(48_000)])) == [pytest.approx([1], abs=0.03)]

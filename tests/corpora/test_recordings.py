@@ -287,3 +287,32 @@ def test_a_time_on_a_line_of_its_own_begins_a_paragraph(tmp_path):
         tmp_path, "call.txt", "Ann  0:00\nHello.\n\n0:03\nAnyone?\n\nBo  0:05\nYes.\n\nAnn  0:07\nGood."
     )
     assert [(turn.start_s, turn.text) for turn in found][:2] == [(0, "Hello."), (3, "Anyone?")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.ctm", "call 1 0.1 0.3 hello\nother 1 0.2 0.3 goodbye\ncall 1 0.4 0.3 there\n"),
+        ("a.csv", "file,start,end,text\nC:\\x\\call.wav,0.1,0.7,hello there\nother.wav,0.2,0.5,good bye\n"),
+        ("a.stm", "other 1 Bo 0.2 0.5 good bye\ncall 2 Ann 0.1 0.7 hello there\n"),
+    ],
+)
+def test_a_transcript_of_a_whole_corpus_gives_a_recording_only_its_own_words(tmp_path, name, content):
+    assert facts(turns(tmp_path, name, content)) == [("hello there", 0.1, 0.7, None)]
+
+
+def test_a_table_may_name_a_clip_for_each_turn_and_its_speakers_in_another_language(tmp_path):
+    found = turns(tmp_path, "a.csv", "file;Sprecher;text\n1.wav;Ann;hello there\n2.wav;Bo;good bye\n")
+    assert [(each.speaker, each.text) for each in found] == [("Ann", "hello there"), ("Bo", "good bye")]
+
+
+@pytest.mark.parametrize("labels", [("A: ", "B: "), ("", "")])
+def test_a_comment_in_double_brackets_is_no_word(tmp_path, labels):
+    found = turns(tmp_path, "a.txt", "{}oh ((lacht kurz)) yes\n{}no ((coughs))\n".format(*labels))
+    assert " ".join(each.text for each in found) == "oh yes no"
+
+
+def test_a_column_by_name_among_columns_by_position_must_exist(tmp_path):
+    path = write(tmp_path, "a.tsv", "0.1\t0.2\thello\n0.5\t0.7\tthere\n")
+    with pytest.raises(InputError, match="Found no columns"):
+        list(read_timings(path, ReadOptions(columns={"word": 3, "start": 1, "end": "stop"})))

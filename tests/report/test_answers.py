@@ -94,6 +94,19 @@ def test_the_advice_follows_from_what_is_still_lost(built, figures, stop, verdic
         _parser().parse_args(shlex.split(step.command)[1:])
 
 
+def test_a_larger_budget_counts_the_donors_rows_too(built):
+    summary = korean(built, "budget", {"kind": "extend"}, **missed(0.1, 0.001))
+    summary.languages["ko"].attempts[0].tokens = 20_000
+    words = shlex.split(next_steps(summary, "out")[0].command)
+    assert int(words[words.index("--budget") + 1]) > 20_000
+
+
+def test_a_short_search_over_several_languages_gets_no_curve_of_made_up_sizes(built):
+    summary = load_report(built).summary.model_copy(update={"size_curve": None})
+    assert mean_curves(summary.model_copy(update={"method": "recipe"}))
+    assert not mean_curves(summary.model_copy(update={"method": "search"}))
+
+
 @pytest.mark.parametrize(
     ("rates", "option"), [([0.3, 0.1, 0.05, 0.012, 0.01], "--size 400"), ([0.3, *[0.1] * 4], "--text")]
 )

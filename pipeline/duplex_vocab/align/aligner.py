@@ -426,6 +426,8 @@ def _merged(streams: list[Stream], window: Chunk) -> list[Stream]:
         order = sorted(range(len(words)), key=lambda at: words[at][1])
         if surprises := [each for stream in own for each in stream.extra.get("word_surprises", [])]:
             extra["word_surprises"] = [surprises[at] for at in order]
+        if collapsed := sum(stream.extra.get("zero_length_words", 0) for stream in own):
+            extra["zero_length_words"] = collapsed
         own = [replace(own[0], words=[words[at] for at in order], extra=extra)]
     return own + foreign
 

@@ -80,6 +80,7 @@ class Slurm:
     def check(self) -> None:
         """Refuse what could not be submitted."""
         require_extra("cluster", "submitit")
+        minutes(str(self.options.get("time", False)))
         if self.cluster == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
             mend = "Run this on a cluster's login node, or use the executor 'local'."
             raise InputError("The executor is 'slurm', but sbatch or srun is not on the PATH", mend)

@@ -134,9 +134,9 @@ SUMMARY = Format("report", 1, _MEND_REPORT)
 DETAILS = Format("report", 1, _MEND_REPORT)
 # An output folder's record of the files that we put there, each with its fingerprint or None.
 WRITTEN_FILES = Format("list of written files", 1, migrate=_add_fingerprints)
+GROWN_WITH = Format("record of a tokenizer's options", 1, "Delete it.")
 
 # Written for users' programs, and never read back.
-GROWN_WITH = Format("record of a tokenizer's options", 1, "Delete it.")
 HEAD_MAPS = Format("head.json", 1)
 TEXT_STREAMS = Format("file of text streams", 1)
 MEASUREMENT = Format("result of `measure`", 1)

@@ -17,13 +17,15 @@ from duplex_vocab.core.errors import MIB, InputError, require_extra
 from duplex_vocab.core.records import Samples
 
 _SOUND_SUFFIXES = (
-    ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr .weba"
+    ".wav .w64 .flac .mp3 .ogg .oga .opus .m4a .aac .mka .aif .aiff .caf .au .sph .wma .gsm .amr .weba .wv"
 )
-_VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .mts .flv .ogv"
+_VIDEO_SUFFIXES = ".mp4 .m4v .mov .3gp .webm .mkv .avi .wmv .mpg .mpeg .ts .mts .flv .ogv"
 MULTITRACK_SUFFIXES = frozenset([".m4a", ".mka", *_VIDEO_SUFFIXES.split()])
 AUDIO_SUFFIXES = frozenset(_SOUND_SUFFIXES.split() + _VIDEO_SUFFIXES.split())
 # FFmpeg also reads playlists, which would open other files and addresses.
-_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,au,nistsphere,asf,gsm,amr,avi,mpeg,mpegts,flv"
+_CONTAINERS = (
+    "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,au,nistsphere,asf,gsm,amr,avi,mpeg,mpegts,flv,wv"
+)
 _LOWEST_RATE, _LONGEST_HOURS = 1000, 24
 # Some containers' timestamps waver by less than this. It is under one frame of text.
 _CLOCK_SLACK_SECONDS = 0.06

@@ -15,7 +15,7 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.errors import InputError, require_extra
 from duplex_vocab.core.files import COMPRESSION_SUFFIXES, open_bytes, read_lines, read_whole
 from duplex_vocab.core.records import UNKNOWN_LANGUAGE
-from duplex_vocab.core.tally import Tally, log
+from duplex_vocab.core.tally import Tally, private
 from duplex_vocab.text.languages import LanguageCode
 from duplex_vocab.text.words import nfc
 
@@ -138,7 +138,7 @@ class Reading:
         if self.max_corrupt_share is None or isinstance(fault, TooManyFaults):
             raise fault
         if self.corrupt + self.corrupt_files < _LOGGED_FAULTS:
-            log.warning("Skipped: %s", fault)
+            self.tally.warn(f"Skipped: {private(fault)}")
         self.first_fault = self.first_fault or fault
         self.tally.drop(f"corrupt_{unit}", count)
 

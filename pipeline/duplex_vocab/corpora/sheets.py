@@ -233,14 +233,13 @@ def find_table(file: InputFile, names: Names, required: Sequence[ColumnRole]) ->
     positions = {
         role: [name - 1 for name in listed if isinstance(name, int)] for role, listed in chosen.items()
     }
-    if all(positions.get(role) for role in required):
+    is_by_position = all(len(positions[role]) == len(listed) for role, listed in chosen.items())
+    if is_by_position and all(positions.get(role) for role in required):
         width = 1 + max(max(indexes, default=0) for indexes in positions.values())
         fits = (
             each for each in DELIMITERS if _share(file.head, each, range(max(width, 2), sys.maxsize)) > 0.5
         )
-        return Sheet(
-            file, next(fits, "\t"), [], {role: indexes for role, indexes in positions.items() if indexes}
-        )
+        return Sheet(file, next(fits, "\t"), [], {role: at for role, at in positions.items() if at})
     best = None
     for index, line in enumerate(file.head[:_TITLE_ROWS]):
         for delimiter in DELIMITERS:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 import regex
@@ -207,21 +208,24 @@ def _read_cues(file: InputFile) -> list[Segment]:
     return _without_asides(with_speakers(blocks, file.tally), file)
 
 
-def _rows_of_recording(file: InputFile, rows: list[tuple[str, Segment]]) -> list[Segment]:
-    """One STM or RTTM file can cover a whole corpus."""
+def _rows_of_recording(file: InputFile, rows: list[tuple[Any, Segment]]) -> list[Segment]:
+    """One file can cover a whole corpus. Outside NIST's formats, the names may as well be those of clips."""
     if len({recording for recording, _ in rows}) < 2 or not file.is_beside_audio:
         return [segment for _, segment in rows]
-    own = [segment for recording, segment in rows if nfc(recording) == nfc(file.plain_name.stem)]
-    if not own:
-        mend = f"Keep only this recording's lines, or give them the name {shown(file.plain_name.stem)}."
+    stem = nfc(file.plain_name.stem)
+    own = [each for name, each in rows if stem in (nfc(str(name)), nfc(PureWindowsPath(str(name)).stem))]
+    if not own and file.suffix in (".stm", ".rttm", ".ctm"):
+        mend = f"Keep only this recording's lines, or give them the name {shown(stem)}."
         raise file.fault("The file is of several recordings, and none is named like it", mend)
+    if not own:
+        return [segment for _, segment in rows]
     file.tally.drop("segments_of_another_recording", len(rows) - len(own))
     return own
 
 
 def _read_stm(file: InputFile) -> list[Segment]:
     """Channels count only where the file uses more than one."""
-    turns = []
+    rows, numbers = [], dict[str, int]()
     for number, line in file.lines():
         if line.lstrip().startswith(";;"):
             continue
@@ -232,11 +236,11 @@ def _read_stm(file: InputFile) -> list[Segment]:
         else:
             said = regex.sub(r"\(\d\)|\s*\(\S+-\d\S*\)$", "", row["text"])  # marks of TED-LIUM
             turn = timed_segment(file, number, row.groupdict() | {"text": said})
-            turns.append((row["recording"], row["channel"].upper(), turn))
-    channels = sorted({channel for _, channel, _ in turns})
-    for _, channel, segment in turns:
-        segment.channel = channels.index(channel) if len(channels) > 1 else None
-    return _rows_of_recording(file, [(recording, segment) for recording, _, segment in turns])
+            turn.channel = numbers.setdefault(row["channel"].upper(), len(numbers))
+            rows.append((row["recording"], turn))
+    turns, labels = _rows_of_recording(file, rows), list(numbers)
+    used = sorted({turn.channel or 0 for turn in turns}, key=labels.__getitem__)
+    return [replace(turn, channel=used.index(turn.channel or 0) if used[1:] else None) for turn in turns]
 
 
 def read_rttm(file: InputFile) -> list[Segment]:
@@ -303,7 +307,7 @@ def _read_tiers(file: InputFile, found: tiers.Tiers, per_second: int) -> list[Se
 
 
 def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
-    """Each row's cell of audio, if the table has one, and its turn."""
+    """Each row's cell that names its audio, if the table has one, and its turn."""
     per_second = UNITS_PER_SECOND[table.unit("start") or "s"]
     for number, cells in table.rows():
         row = {role: cells[found[0]] for role, found in table.columns.items()}
@@ -311,8 +315,8 @@ def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
 
 
 def _read_table(file: InputFile) -> list[Segment]:
-    if table := find_table(file, TURN_COLUMNS, ["text"]):
-        return as_turns([turn for _, turn in table_turns(table)])
+    if table := find_table(file, {**TURN_COLUMNS, "audio": line_formats.NAMES["recording"]}, ["text"]):
+        return as_turns(_rows_of_recording(file, list(table_turns(table))))
     if has_turns(file) and not find_table(file, TURN_COLUMNS, ["start"]):
         return _read_plain(file)
     raise no_columns(file, ["text"])
@@ -341,9 +345,12 @@ def _read_timings(file: InputFile) -> list[Segment]:
                 as_turns([timed_segment(file, None, row, per_second) for row in rows]), file
             )
     if name:
-        streams = list(TIMING_FORMATS[name].read(file))
-        words = [(word, stream.speaker) for stream in streams for word in stream.words]
-        return as_turns([Segment(text, start, end, speaker) for (text, start, end), speaker in words])
+        words = [
+            (stream.recording, Segment(text, start, end, stream.speaker))
+            for stream in TIMING_FORMATS[name].read(file)
+            for text, start, end in stream.words
+        ]
+        return as_turns(_rows_of_recording(file, words))
     if isinstance(text := first_key(file.first_json, "text", "transcript"), str):
         return split_turns(text, file.tally)
     if _TEXT_KEY.search(file.text()):

@@ -72,7 +72,7 @@ _SERVICE_LINE = regex.compile(
     r"(?i:date|title|file(?: ?name)?|duration|participants|attendees|speakers|location|language): .{1,200}"
 )
 _MARKS = regex.compile(
-    r"#\d\d:\d\d:\d\d-\d#|\(\(|\)\)|(?<!:)//|\*\*|(?<!\S)[%&](?=\p{L})(?!\w+;)"
+    r"#\d\d:\d\d:\d\d-\d#|\(\((?=[ )])|(?<=[ (])\)\)|(?<!:)//|\*\*|(?<!\S)[%&](?=\p{L})(?!\w+;)"
     r"|<\p{Lu}\p{Ll}{3,20} (?=[^<>=]{1,200}>)|>(?<=<\p{Lu}\p{Ll}{3,20} [^<>=]{1,200}>)"  # as in <English yes>
     r"|(?<!\S)[+#](?=\p{L}[^+#]{0,200}[+#](?!\w))|[+#](?<=(?<!\S)[+#]\p{L}[^+#]{0,200}.)(?!\w)"
     r"|(?<!\S)(?:@@+|\.\.+)(?!\S)"

@@ -93,7 +93,7 @@ def write_table_file(path: Path, content: TableFile, rule: Rule, credit: str = "
     data = ("\n".join(lines) + "\n").encode()
     packers = {".xz": lzma.compress, ".gz": lambda plain: gzip.compress(plain, mtime=0)}
     with atomic_file(path) as partial:
-        partial.write_bytes(packers.get(path.suffix, bytes)(data))
+        partial.write_bytes(packers.get(path.suffix.lower(), bytes)(data))
 
 
 def _header(lines: Iterator[tuple[int, str]]) -> tuple[dict[str, str], int, str]:

@@ -111,8 +111,8 @@ class MeanCurve(NamedTuple):
 def _curve_from_growth(summary: Summary) -> SizeCurve | None:
     """Where each language stopped by itself: let each add at most so many of its tokens."""
     curves = {code: each.attempts[0].curve for code, each in summary.languages.items() if each.attempts}
-    # A budget is not shared out evenly, so this would give other rates than the build's.
-    is_shared = summary.settings.budget is not None and len(curves) > 1
+    # A budget and the search do not share rows out evenly, so this would give other rates than the build's.
+    is_shared = len(curves) > 1 and (summary.settings.budget is not None or summary.method == "search")
     if is_shared or not curves or not all(curves.values()):
         return None
     start = summary.size - summary.tiers.words - summary.tiers.subwords
@@ -276,8 +276,12 @@ def _room(summary: Summary, short: list[LanguageFigures]) -> tuple[str, int] | N
             return None
         enough = min(larger.values()) + (1 - _MOST_OF_THE_GAIN) * gain
         return "size", next(size for size, mean in larger.items() if mean <= enough)
-    if any(each.attempts and each.attempts[0].stop in ("budget", "target") for each in short):
-        added = summary.tiers.words + summary.tiers.subwords
+    short = [each for each in short if each.attempts]
+    if any(each.attempts[0].stop in ("budget", "target") for each in short):
+        # The search's rows also hold tokens of the donor, which are in no tier.
+        added = max(
+            summary.tiers.words + summary.tiers.subwords, *(each.attempts[0].tokens for each in short)
+        )
         as_many_again = sum(each.tiers.words + each.tiers.subwords for each in short)
         return "budget", round(added + as_many_again, -3) + 1000
     return None

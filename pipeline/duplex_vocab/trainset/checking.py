@@ -15,7 +15,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import WhisperFiles
 from duplex_vocab.align.settings import AlignSettings
-from duplex_vocab.align.stretches import Seconds, merged, shared, touches, widened, without, without_words
+from duplex_vocab.align.stretches import (
+    Seconds,
+    duration,
+    merged,
+    shared,
+    touches,
+    widened,
+    without,
+    without_words,
+)
 from duplex_vocab.align.voices import PAD_MS, SAMPLE_RATE, Voices
 from duplex_vocab.core.errors import SECONDS
 from duplex_vocab.core.records import Recording, Segment, Stream, Word
@@ -31,7 +40,6 @@ from duplex_vocab.trainset.speakers import (
     second_speakers,
     turns_of,
 )
-from duplex_vocab.trainset.stretches import duration
 
 if TYPE_CHECKING:
     from duplex_vocab.align.aligner import Aligner

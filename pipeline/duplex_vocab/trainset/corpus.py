@@ -29,7 +29,7 @@ from duplex_vocab.trainset.checking import CheckedChannel, Fault, RecordingCheck
 from duplex_vocab.trainset.copies import find_copies, fingerprint
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, json_line, key_of, read_line
 from duplex_vocab.trainset.trainer_files import grouped
-from duplex_vocab.trainset.trainers import MAIN_SPEAKER, linkable_seconds
+from duplex_vocab.trainset.trainers import MAIN_SPEAKER, PERSONAPLEX, linkable_seconds
 
 # Of compressed speech. It only sizes shards, before any file has been opened.
 _BYTES_PER_SECOND = 16_000
@@ -358,6 +358,9 @@ def _read_alignments(path: Path, recording: Recording) -> list[Stream]:
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         mend = "It must hold `alignments`, a list of [word, [start, end], speaker]."
         raise InputError("The file of words is missing or malformed", mend, path) from None
+    if PERSONAPLEX.main_speaker in words and MAIN_SPEAKER not in words:
+        mend = "`check` reads only Kyutai's files. `adapt --timings` checks these, and writes them again."
+        raise InputError("The file is for PersonaPlex's trainer", mend, path)
     return [
         Stream(
             recording.name, recording.language, own, speaker, extra={"channel": 1 + (speaker != MAIN_SPEAKER)}

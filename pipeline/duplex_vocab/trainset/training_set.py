@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import PositiveInt, TypeAdapter
 
-from duplex_vocab.align.stretches import Seconds, merged, shared, touches, widened, without
+from duplex_vocab.align.stretches import Seconds, duration, merged, shared, touches, widened, without
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.executor import current_worker, software
 from duplex_vocab.core.records import Stream
@@ -24,7 +24,6 @@ from duplex_vocab.trainset.corpus import Corpus, Member
 from duplex_vocab.trainset.prompts import Prompt, write_voice_prompt
 from duplex_vocab.trainset.shards import Result, Shards, Stored, Task, key_of
 from duplex_vocab.trainset.speakers import Speakers, around_channel, piece_of
-from duplex_vocab.trainset.stretches import duration
 from duplex_vocab.trainset.trainer_files import AlignmentWriter, TokensLost, trainer_encoder
 from duplex_vocab.trainset.trainers import (
     CHUNK_SECONDS,

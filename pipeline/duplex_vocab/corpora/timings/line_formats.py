@@ -23,7 +23,8 @@ NAMES: Names = {
     "duration": ("duration", "dur"),
     "speaker": (
         "speaker", "speakerid", "speakerlabel", "speakername", "spk", "spkid", "spkr", "talker",
-        "participant", "who", "channel",
+        "participant", "who", "sprecher", "spreker", "locuteur", "hablante", "falante", "parlante",
+        "говорящий", "спикер", "話者", "说话人", "說話者", "화자", "channel",
     ),
     "recording": (
         "recording", "recordingid", "file", "filename", "fileid", "audio", "audioid", "path", "session",

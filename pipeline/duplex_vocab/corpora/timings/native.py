@@ -196,7 +196,7 @@ def write_jsonl(path: Path, streams: Iterable[Stream]) -> None:
     with (
         atomic_file(path) as partial,
         partial.open("wb") as raw,
-        gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if path.suffix == ".gz" else raw as file,
+        gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if path.suffix.lower() == ".gz" else raw as file,
     ):
         for stream in streams:
             record = {key: value for key, value in _record(stream).items() if value is not None}
