@@ -118,7 +118,21 @@ class Build:
             )
         for code in self.skipped():
             self.tally.warn(f"{code} has too few words to split, so it gets its standard characters only.")
+        self._warn_of_idle_settings()
         return self.languages.prepared
+
+    def _warn_of_idle_settings(self) -> None:
+        config = self.config
+        if config.budget_weights and config.size is None and config.budget is None:
+            self.tally.warn("budget_weights does nothing without a size or a budget.")
+        elif absent := sorted(config.budget_weights.keys() - self.languages.prepared.keys()):
+            self.tally.warn(f"budget_weights names {', '.join(absent)}, for which this build has no words.")
+        for source in (each.source for each in self.corpora):
+            if source.reference and source.role == "text":
+                self.tally.warn(
+                    f"{source.name} ({source.language}) is a reference of text alone, so it is neither "
+                    "grown on nor measured. Give it as speech or timings."
+                )
 
     def skipped(self) -> list[str]:
         return sorted({*self.languages.too_small, *self.config.languages} - set(self.languages.prepared))

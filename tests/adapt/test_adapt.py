@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
 from duplex_vocab.adaptation import Adaptation
+from duplex_vocab.align import stretches
 from duplex_vocab.cli import main
 from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.records import Recording, Stream
 from duplex_vocab.corpora.audio import AudioSource
 from duplex_vocab.corpora.timings.native import write_jsonl
 from duplex_vocab.moshi.graft import graft
-from duplex_vocab.trainset import stretches
 from duplex_vocab.trainset.checking import CheckedChannel, Fault
 from duplex_vocab.trainset.corpus import read_names
 from duplex_vocab.trainset.training_set import Side, cut

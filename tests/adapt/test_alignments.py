@@ -11,7 +11,6 @@ from duplex_vocab.core.records import Stream
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.read import read_timings
 from duplex_vocab.corpora.timings.native import write_jsonl
-from duplex_vocab.trainset import alignments
 from duplex_vocab.trainset.speakers import by_speaker
 from duplex_vocab.trainset.trainer_files import AlignmentWriter, export_timings, trainer_encoder
 from duplex_vocab.trainset.trainers import Chunks, replay
@@ -104,7 +103,7 @@ def test_the_proof_is_printed(convert, exported, spiece, capsys):
 
 
 def test_the_proof_fails_when_the_placement_is_wrong(convert, exported, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(alignments.Chunks, "onsets", lambda self, onsets, frames: frames * 80)
+    monkeypatch.setattr(Chunks, "onsets", lambda self, onsets, frames: frames * 80)
     words = [("네", 2.25, 2.3), ("네", 2.33, 3.0)]  # 2.32 s times 12.5 is just under 29
     assert convert([Stream("a", "ko", words)], "--tokenizer", exported) == 1
     assert "would lose 1 of the 2 tokens" in capsys.readouterr().err and not (tmp_path / "a.json").exists()

@@ -115,7 +115,7 @@ def test_an_interrupted_extension_changes_nothing(project, tmp_path, capsys, mon
 
     assert run(capsys, *extend(project, tmp_path))[0] == 0
     before = files_of(tmp_path)
-    monkeypatch.setattr("duplex_vocab.build.write_report", interrupt)
+    monkeypatch.setattr("duplex_vocab.build.report_folder", interrupt)
     assert run(capsys, *extend(project, tmp_path, "--budget", 5))[0] == 130
     assert files_of(tmp_path) == before
 
@@ -187,3 +187,21 @@ def test_a_change_to_any_module_renames_every_stage(tmp_path):
 def test_a_loss_limit_without_losses_is_warned_of(project):
     timings, base = project.with_name("ko.jsonl"), project.with_name("tokenizer_spm_32k_3.model")
     assert "does nothing" in duplex_vocab.measure_timings(timings, base, loss_limit=1)["warnings"][0]
+
+
+TEXT_REFERENCE = '[[sources]]\nlanguage = "ja"\nrole = "text"\nreference = true\nfiles = ["ja.txt"]\n'
+
+
+@pytest.mark.parametrize(
+    ("keys", "source", "warning"),
+    [
+        ("budget_weights = { ko = 2 }", "", "does nothing without a size or a budget"),
+        ("budget = 10\nbudget_weights = { ko = 2, sv = 2 }", "", "names sv, for which"),
+        ("", TEXT_REFERENCE, "toy (ja) is a reference of text alone"),
+    ],
+)
+def test_a_setting_that_does_nothing_is_warned_of(tmp_path, keys, source, warning):
+    config = write_project(tmp_path, keys)
+    with config.with_name("corpus.toml").open("a") as manifest:
+        manifest.write(source)
+    assert warning in " ".join(duplex_vocab.build_vocabulary(config, tmp_path / "out")["warnings"])

@@ -203,5 +203,13 @@ def test_extend_to_a_size(tmp_path, language):
     assert min(int(row["count"]) for row in table_of(tmp_path / "out") if row["origin"] in COMPETING) >= 2
     assert AutoTokenizer.from_pretrained(tmp_path / "out/tokenizer").tokenize("a [noise]")[-1] == "▁[noise]"
     stages = summary["languages"][language]["stages"]
-    assert stages["export"] <= stages["grow"] * 1.1 < stages["characters"]
+    assert stages["export"] <= stages["grow"] + 0.002 < stages["characters"]  # two words in a thousand
     assert summary["changed"][language]["changed_share"] > 0.99 > summary["changed"]["en"]["changed_share"]
+
+
+def test_a_language_far_from_its_target_is_told_that_the_size_stopped_it(tmp_path, smallest):
+    korean = build(tmp_path, f"size = {smallest + 5}", "[targets]\nmargin = 0.0001")["languages"]["ko"]
+    curve = korean["attempts"][0]["curve"]
+    assert korean["select"]["rate"] > curve[-1][1] > korean["select"]["target"]
+    assert korean["attempts"][0]["stop"] == "size"
+    assert "larger size" in korean["miss_advice"]

@@ -12,6 +12,7 @@ from duplex_vocab.core.errors import InputError
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import list_recordings, read_recording, read_text, read_timings
+from duplex_vocab.corpora.recordings import name_finder
 from support.corpus_samples import LOW, write
 from support.misreads import CASES, as_srt
 from support.transcripts import (
@@ -310,6 +311,71 @@ def test_a_table_may_name_a_clip_for_each_turn_and_its_speakers_in_another_langu
 def test_a_comment_in_double_brackets_is_no_word(tmp_path, labels):
     found = turns(tmp_path, "a.txt", "{}oh ((lacht kurz)) yes\n{}no ((coughs))\n".format(*labels))
     assert " ".join(each.text for each in found) == "oh yes no"
+
+
+def corpus_sheet(header, other, own):
+    rows = [
+        (other, 0.1, "good bye"),
+        (other, 0.8, "so long"),
+        (own, 0.1, "hello there"),
+        (own, 0.8, "oh yes"),
+    ]
+    return f"{header};start;text\n" + "".join(f"{name};{start};{text}\n" for name, start, text in rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "other", "own"),
+    [
+        ("file", "B.WAV", "CALL.WAV"),
+        ("Datei", "b.wav", "call.wav"),
+        ("file", "Call", "call"),
+        ("file", "b_A", "call_A"),
+    ],
+)
+def test_a_sheet_names_its_recordings_in_any_case_and_language(tmp_path, header, other, own):
+    found = turns(tmp_path, "a.csv", corpus_sheet(header, other, own))
+    assert [each.text for each in found] == ["hello there", "oh yes"]
+
+
+def test_a_sheet_of_other_recordings_only_is_refused(tmp_path):
+    with pytest.raises(InputError, match="none is named like it"):
+        turns(tmp_path, "a.csv", corpus_sheet("file", "b.wav", "call_2.wav"))
+
+
+def test_a_transcripts_column_of_recordings_can_be_named(tmp_path):
+    folder = write_all(tmp_path, {"call.wav": STEREO, "call.csv": corpus_sheet("Band", "b", "call")})
+    options, tally = ReadOptions(language="en", columns={"recording": "Band"}), Tally()
+    (listed,) = list_recordings(folder, options, tally)
+    assert [each.text for each in read_recording(listed, options, tally).segments] == [
+        "hello there",
+        "oh yes",
+    ]
+    assert not tally.warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [("a.txt", "{1}: {2}\n"), ("a.stm", "call 1 {1} 0.{0} 0.9 {2}\n"), ("a.tsv", "0.{0}\t0.9\t{1}\t{2}\n")],
+)
+def test_the_marks_of_conversation_analysis_go_and_overlapping_words_stay(tmp_path, name, layout):
+    said = [
+        ("A", "°hh well (.) so::: (0.5) it [was late]"),
+        ("B", "[oh yes] (--) ((coughs)) and=then"),
+        ("A", "<<laughing> we le:ft> °softly° >so fast< <very slow> <unk>"),
+        ("B", "[noise] ↑right"),
+    ]
+    rows = "".join(layout.format(at, *turn) for at, turn in enumerate(said))
+    found = turns(tmp_path, name, "start\tend\tspeaker\ttext\n" * (name == "a.tsv") + rows)
+    expected = ["well so it was late", "oh yes and then", "we left softly so fast very slow", "right"]
+    assert [each.text for each in found] == expected
+
+
+def test_a_file_is_found_in_any_letter_case_but_its_own_comes_first(tmp_path):
+    folder = write_all(tmp_path, dict.fromkeys(("r01.wav", "x/take.wav", "x/Take.flac"), STEREO))
+    recordings = list_recordings(folder, OPTIONS, Tally())
+    find = name_finder(recordings)
+    assert find("R01.WAV") == find("C:\\calls\\r01.mp3") == {"r01"}
+    assert (find("take"), find("Take"), len(find("TAKE"))) == ({"x/take~2"}, {"x/Take"}, 2)
 
 
 def test_a_column_by_name_among_columns_by_position_must_exist(tmp_path):

@@ -32,7 +32,7 @@ from duplex_vocab.corpora.timings.native import write_parquet
 from duplex_vocab.text.words import is_word
 
 # Raise a method's version whenever its timings or losses change.
-_VERSIONS = {"reference": 3, "precise": 5}
+_VERSIONS = {"reference": 4, "precise": 6}
 _MODULES = "torch whisper safetensors anyascii dtw soundfile soxr av silero_vad onnxruntime"
 # Beside the model: the audio that waits for a batch, and on a GPU also CUDA's libraries.
 _SPARE_GIGABYTES = {"cpu": 4, "cuda": 12}

@@ -203,6 +203,8 @@ def _listed(found: list[Found], reading: Reading, label: str | None) -> Iterable
     reading.used.add(name)
     if any(file.suffix in (".textgrid", ".eaf") for file in files):
         reading.used.add("tier")
+    if any(file.suffix in (".csv", ".tsv", ".json", ".jsonl") for file in files):
+        reading.used.add("table")
     check_used("speech", reading, label)
     return FORMATS["speech"][name].read(files)
 

@@ -232,33 +232,35 @@ def with_transcripts_read(recording: Recording, reading: Reading) -> Recording:
     return replace(recording, segments=segments, turns=turns)
 
 
-def audio_files_by_name(recordings: list[Recording]) -> dict[str, set[tuple[int, int]]]:
-    """For each way to name a file, the recording's index, and the channel if the file is one side."""
-    named = defaultdict(set)
+def file_finder(recordings: list[Recording]) -> Callable[[str], set[tuple[int, int]]]:
+    """Finds what a user means by a recording's name or its audio file's, in any folder and letter case.
+
+    Gives each recording's index, with the channel if the file is one side, and else 0.
+    """
+    named, folded = defaultdict[str, set[tuple[int, int]]](set), defaultdict[str, set[tuple[int, int]]](set)
     for index, recording in enumerate(recordings):
         audio, file = recording.audio, PurePosixPath(recording.file or recording.name)
-        names = [recording.name, str(file), str(file.parent / file.stem), file.name, file.stem]
-        for name in names[:1] if len(audio) > 1 else names:
+        for name in (str(file), str(file.parent / file.stem), file.name, file.stem) if len(audio) < 2 else ():
             named[nfc(name)].add((index, 0))
         for channel, path in enumerate(audio if len(audio) > 1 else (), 1):
             for name in (path.name, path.stem, f"{path.parent.name}/{path.stem}"):
                 named[nfc(name)].add((index, channel))
-    return named
+    named |= {nfc(recording.name): {(index, 0)} for index, recording in enumerate(recordings)}
+    for name, places in named.items():
+        folded[name.casefold()] |= places
+
+    def find(text: str) -> set[tuple[int, int]]:
+        text = nfc(text).strip().strip('"')
+        folders = text.replace("\\", "/").split("/")
+        endings = [text, *("/".join(folders[first:]) for first in range(len(folders)))]
+        if (suffix := PurePosixPath(text).suffix).lower() in AUDIO_SUFFIXES:  # it may have been converted
+            endings = [each for ending in endings for each in (ending, ending.removesuffix(suffix))]
+        found = (named.get(ending) or folded.get(ending.casefold()) for ending in endings)
+        return next(filter(None, found), set())
+
+    return find
 
 
 def name_finder(recordings: list[Recording]) -> Callable[[str], set[str]]:
-    """Finds the recordings that a user means: by name or by audio file, in any folder and letter case."""
-    named: dict[str, set[str]] = defaultdict(set)
-    for name, places in audio_files_by_name(recordings).items():
-        named[name.casefold()] |= {recordings[index].name for index, _ in places}
-    named.update({recording.name.casefold(): {recording.name} for recording in recordings})
-
-    def find(text: str) -> set[str]:
-        text = nfc(text).strip().strip('"').casefold()
-        folders = text.replace("\\", "/").split("/")
-        endings = [text, *("/".join(folders[first:]) for first in range(len(folders)))]
-        if (suffix := PurePosixPath(text).suffix) in AUDIO_SUFFIXES:  # the audio may have been converted
-            endings += [ending.removesuffix(suffix) for ending in endings]
-        return next((named[ending] for ending in endings if ending in named), set())
-
-    return find
+    find = file_finder(recordings)
+    return lambda text: {recordings[index].name for index, _ in find(text)}

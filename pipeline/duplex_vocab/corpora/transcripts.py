@@ -1,9 +1,11 @@
 """The transcript of one recording, as segments. A new format is a function here and a row of `READERS`."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -13,7 +15,7 @@ from duplex_vocab.core import errors as size_limits
 from duplex_vocab.core.records import Segment
 from duplex_vocab.core.tally import Tally
 from duplex_vocab.corpora import tiers
-from duplex_vocab.corpora.cleaning import one_spelling, without_asides
+from duplex_vocab.corpora.cleaning import one_spelling, remove_matches, without_asides
 from duplex_vocab.corpora.inputs import (
     UNITS_PER_SECOND,
     InputFile,
@@ -66,6 +68,12 @@ _STM_ROW = regex.compile(
     r"\s*(?:<[^<>]*>\s*)?(?<text>.*)"
 )
 
+# Pauses, breaths, manner, pace, pitch and lengthening.
+_NOTATION = regex.compile(
+    r"\((?:\.+|-+|\d+[.,]\d+)\)|(?<!\S)(?:[°.]h+|h+°)(?!\S)|<<[^<>]{0,60}>|(?<!\S)<(?![^\s<>]+>)|"
+    r"(?<!(?<!\S)<[^\s<>]+)>|(?<=\S)<|[°↑↓]|(?<=\p{L}\p{M}*):+(?=[\p{L}:])|(?<=:):"
+)
+
 _CHAT_BULLET = regex.compile(
     r"[\x15•](?:%\w+:\"[^\"]*\"_)?(\d{1,11})_(\d{1,11})-?[\x15•]|\s(\d{1,11})_(\d{1,11})\s*$"
 )
@@ -90,9 +98,26 @@ def read_transcript(file: InputFile) -> list[Segment]:
         raise file.fault(f"A transcript cannot be read from a {file.suffix} file", mend)
     if file.path.stat().st_size > (longest := size_limits.DOCUMENT_CHARACTERS):
         raise file.fault(f"The transcript is over {longest:,} bytes long", "Split it into smaller files.")
-    segments = READERS.get(file.suffix, _read_plain)(file)
+    segments = _without_notation(READERS.get(file.suffix, _read_plain)(file), file)
     spellings = one_spelling(segment.speaker for segment in segments if segment.speaker)
     return [replace(segment, speaker=spellings.get(segment.speaker or "")) for segment in segments]
+
+
+def _without_notation(segments: list[Segment], file: InputFile) -> list[Segment]:
+    """GAT and Jefferson's notation show by the pause (.). Both speakers' brackets there mark an overlap."""
+    if not any("(.)" in each.text for each in segments):
+        return segments
+    plain = []
+    for at, segment in enumerate(segments):
+        text, marks = remove_matches(_NOTATION, segment.text.replace("=", " "), "", file.options.reserve)
+        file.tally.drop("tags", marks)
+        neighbours = segments[max(at - 1, 0) : at + 2]
+        if any("[" in each.text and each.speaker != segment.speaker for each in neighbours):
+            text = regex.sub(
+                r"\[([^\[\]]*)\]?", lambda run: run[0] if run[0] in file.options.reserve else run[1], text
+            )
+        plain.append(replace(segment, text=" ".join(text.split())))
+    return plain
 
 
 def timed_segment(file: InputFile, line: int | None, row: dict[Any, Any], per_second: float = 1) -> Segment:
@@ -210,17 +235,26 @@ def _read_cues(file: InputFile) -> list[Segment]:
 
 def _rows_of_recording(file: InputFile, rows: list[tuple[Any, Segment]]) -> list[Segment]:
     """One file can cover a whole corpus. Outside NIST's formats, the names may as well be those of clips."""
-    if len({recording for recording, _ in rows}) < 2 or not file.is_beside_audio:
+    starts = defaultdict[Any, list[float]](list)
+    for name, segment in rows:
+        starts[name].append(segment.start_s or 0)
+    if len(starts) < 2 or not file.is_beside_audio:
         return [segment for _, segment in rows]
     stem = nfc(file.plain_name.stem)
-    own = [each for name, each in rows if stem in (nfc(str(name)), nfc(PureWindowsPath(str(name)).stem))]
-    if not own and file.suffix in (".stm", ".rttm", ".ctm"):
+    paths = {name: PureWindowsPath(nfc(str(name)).strip()) for name in starts}
+    # The recording's own name, else that in another letter case, else those of its sides.
+    for pattern in ("{}", "(?i){}", r"(?i){}[ ._-](?:\D+|ch\w*\d)"):
+        is_own = regex.compile(pattern.format(regex.escape(stem))).fullmatch
+        if names := {name for name, path in paths.items() if is_own(path.name) or is_own(path.stem)}:
+            own = [segment for name, segment in rows if name in names]
+            file.tally.drop("segments_of_another_recording", len(rows) - len(own))
+            return own
+    spans = sorted((min(times), max(times)) for times in starts.values())
+    starts_again = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
+    if starts_again or file.suffix in (".stm", ".rttm", ".ctm"):
         mend = f"Keep only this recording's lines, or give them the name {shown(stem)}."
         raise file.fault("The file is of several recordings, and none is named like it", mend)
-    if not own:
-        return [segment for _, segment in rows]
-    file.tally.drop("segments_of_another_recording", len(rows) - len(own))
-    return own
+    return [segment for _, segment in rows]
 
 
 def _read_stm(file: InputFile) -> list[Segment]:
@@ -311,11 +345,11 @@ def table_turns(table: Sheet) -> Iterator[tuple[Any, Segment]]:
     per_second = UNITS_PER_SECOND[table.unit("start") or "s"]
     for number, cells in table.rows():
         row = {role: cells[found[0]] for role, found in table.columns.items()}
-        yield row.get("audio"), timed_segment(table.file, number, row, per_second)
+        yield row.get("audio") or row.get("recording"), timed_segment(table.file, number, row, per_second)
 
 
 def _read_table(file: InputFile) -> list[Segment]:
-    if table := find_table(file, {**TURN_COLUMNS, "audio": line_formats.NAMES["recording"]}, ["text"]):
+    if table := find_table(file, {**TURN_COLUMNS, "recording": line_formats.NAMES["recording"]}, ["text"]):
         return as_turns(_rows_of_recording(file, list(table_turns(table))))
     if has_turns(file) and not find_table(file, TURN_COLUMNS, ["start"]):
         return _read_plain(file)

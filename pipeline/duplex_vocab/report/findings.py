@@ -272,7 +272,7 @@ def _room(summary: Summary, short: list[LanguageFigures]) -> tuple[str, int] | N
         totals = zip(curve.sizes, map(sum, zip(*own, strict=True)), strict=False)
         larger = {size: total / len(own) for size, total in totals if size >= summary.size}
         gain = next(iter(larger.values()), 0) - min(larger.values(), default=0)
-        if gain <= summary.settings.targets.margin / 2:
+        if gain <= summary.settings.targets.least_gain:
             return None
         enough = min(larger.values()) + (1 - _MOST_OF_THE_GAIN) * gain
         return "size", next(size for size, mean in larger.items() if mean <= enough)

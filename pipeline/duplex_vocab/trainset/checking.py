@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from duplex_vocab.align.aligner import Aligner
 
 # Raise it when a result changes. Stored results hold Whisper's work, so they outlive other changes of code.
-VERSION = 4
+VERSION = 5
 # In seconds: how far a word may lie from its sound, and the pause that ends a turn.
 _SLACK, _PAUSE = 0.3, 1.0
 # Speech without words up to this length is a laugh or a hum. Words over mere noise may last as long.

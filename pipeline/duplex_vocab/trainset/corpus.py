@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from duplex_vocab.align.checkpoint import UnknownToWhisper, WhisperFiles, whisper_for
@@ -22,7 +22,7 @@ from duplex_vocab.core.tally import QuietTally, Tally, private
 from duplex_vocab.corpora.audio import audio_loader
 from duplex_vocab.corpora.inputs import ReadOptions
 from duplex_vocab.corpora.read import read_recording, read_timings
-from duplex_vocab.corpora.recordings import audio_files_by_name, name_finder
+from duplex_vocab.corpora.recordings import file_finder, name_finder
 from duplex_vocab.text.words import nfc
 from duplex_vocab.trainset import checking
 from duplex_vocab.trainset.checking import CheckedChannel, Fault, RecordingCheck, speaker_of
@@ -118,10 +118,9 @@ class Corpus:
             self._match_timings(stored)
 
     def _match_timings(self, stored: Stored) -> None:
-        named, taken = audio_files_by_name([each.recording for each in self.members]), set()
+        find, taken = file_finder([each.recording for each in self.members]), set()
         for clip, audio, offset, content in stored.details():
-            names = map(nfc, (audio, clip, PurePosixPath(clip).name))
-            place = next((min(named[name]) for name in names if len(named.get(name, ())) == 1), None)
+            place = next((min(found) for found in map(find, (audio, clip)) if len(found) == 1), None)
             index, channel = place or (None, 0)
             timings = GivenTimings(partial(_read_sorted, stored.folder / _STREAMS, offset, channel), content)
             if index is None:

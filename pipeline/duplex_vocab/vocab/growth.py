@@ -55,6 +55,11 @@ class TargetSettings(Settings):
     main_languages: list[LanguageCode] = Field(["en", "ko", "ja", "zh-Hans", "zh-Hant"])
     """These go on to the floor plus the margin, even below `rate`."""
 
+    @property
+    def least_gain(self) -> float:
+        """A fall in a rate that is worth more rows."""
+        return self.margin / 2
+
     def for_floor(self, language: Language, floor: float) -> float:
         return max(0 if language.code in self.main_languages else self.rate, floor + self.margin)
 

@@ -147,7 +147,8 @@ def grow_language(
     code, limit = evidence.language.code, settings.limit(len(known))
     demands = {code: _demand(evidence, known, settings, DonorWords(donor))}
     ranking = search.rank(demands, known, donor, limit, settings.search, settings.min_count)
-    growth = search.measure_sizes({code: evidence.goal}, known, len(known), ranking, limit).growths[code]
+    goals, least_gain = {code: evidence.goal}, settings.targets.least_gain
+    growth = search.measure_sizes(goals, known, len(known), ranking, limit, least_gain).growths[code]
     return growth.model_copy(update={"additions": ranking.additions[: ranking.rows]})
 
 
@@ -223,7 +224,9 @@ class Search(Method):
         ranking = search.rank(demands, known, donor, limit, settings.search, settings.min_count)
 
         goals = {code: demand.goal for code, demand in demands.items()}
-        curves = search.measure_sizes(goals, known, len(required), ranking, limit)
+        curves = search.measure_sizes(
+            goals, known, len(required), ranking, limit, settings.targets.least_gain
+        )
         for code, growth in curves.growths.items():
             save_growth(folder, code, growth)
         write_json(folder / "ranking.json", ranking)

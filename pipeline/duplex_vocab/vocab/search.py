@@ -207,7 +207,12 @@ class Curves(NamedTuple):
 
 
 def measure_sizes(
-    goals: Mapping[str, Goal], known: Trie, smallest: int, ranking: Ranking, limit: RowLimit | None
+    goals: Mapping[str, Goal],
+    known: Trie,
+    smallest: int,
+    ranking: Ranking,
+    limit: RowLimit | None,
+    least_gain: float,
 ) -> Curves:
     """The rates on `select`, each word at its fewest tokens, from the `smallest` vocabulary upward."""
     most, rows = len(ranking.additions), ranking.rows
@@ -221,11 +226,10 @@ def measure_sizes(
     for code, (meter, target) in goals.items():
         rates[code] = [cuts.rate for cuts in meter.growing(trie, vocabularies)]
         rate = rates[code][added.index(rows)]
-        stop: Stop = "no_candidates"
-        if rate <= target:
-            stop = "target"
-        elif limit and rates[code][-1] <= target:
-            stop = limit.name
+        stop: Stop = "target" if rate <= target else "no_candidates"
+        if limit and rows == limit.rows:
+            more_would_help = rates[code][-1] <= max(target, rate - least_gain)
+            stop = limit.name if more_would_help else "no_gain"
         curve = list(zip(added, rates[code], strict=True))
         attempt = Attempt(name="search", tokens=rows, cut_rate=rate, stop=stop, curve=curve)
         growths[code] = Growth(additions=[], attempts=[attempt])

@@ -28,7 +28,8 @@ NAMES: Names = {
     ),
     "recording": (
         "recording", "recordingid", "file", "filename", "fileid", "audio", "audioid", "path", "session",
-        "sessionid", "conversation", "conversationid", "section",
+        "sessionid", "conversation", "conversationid", "section", "datei", "aufnahme", "fichier",
+        "enregistrement", "archivo", "arquivo", "bestand", "файл", "ファイル", "文件", "파일",
     ),
     "tier": ("tier", "tiername", "type", "level"),
 }  # fmt: skip
