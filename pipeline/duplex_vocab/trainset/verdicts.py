@@ -61,7 +61,7 @@ REASONS = {
         "Check --language, or remove these recordings. If Whisper mistakes your language, give --heard-as.",
     ),
     "copy": Reason("a copy of another recording", "Remove the copies."),
-    "unreadable": Reason("unreadable", "Replace these files, or remove them."),
+    "unreadable": Reason("unreadable", "Mend each fault that recordings.csv names, or remove the file."),
     "asked": Reason("listed in --leave-out", "Take them off that list to train on them."),
 }
 
