@@ -301,14 +301,8 @@ def test_a_corpus_loses_only_its_corrupt_files_up_to_a_share(tmp_path):
         list(read_source(source, fetch(source), Tally()))
 
 
-@pytest.mark.parametrize(
-    ("written", "said"),
-    [
-        ("The book (which I like) is here.", "The book (which I like) is here."),
-        ("(upbeat music) So. (audience laughing) Well [MUSIC PLAYING] then", "So. Well then"),
-    ],
-)
-def test_a_tag_of_several_timed_words_goes_but_an_aside_within_a_sentence_stays(read, written, said):
+def test_a_tag_of_several_timed_words_goes_within_a_sentence_too(read):
+    written = "(upbeat music) I told (censored name) so [MUSIC PLAYING] then"
     rows = "".join(f"{word},{at},{at + 0.5}\n" for at, word in enumerate(written.split()))
     (stream,) = read("word,start,end\n" + rows)
-    assert [text for text, _, _ in stream.words] == said.split()
+    assert [text for text, _, _ in stream.words] == ["I", "told", "so", "then"]

@@ -38,7 +38,7 @@ _TAG = regex.compile(
 _ROUND = r"\((?!\.\))\(?[^()]{0,200}\)\)?|（[^（）]{0,200}）|(?<![\w*])\*\p{L}[^*]{0,60}(?<!\s)\*(?![\w*])"
 _ASIDE, _ONLY_ASIDE = regex.compile(_ROUND), regex.compile(rf"\W{{0,5}}(?:{_ROUND})\W{{0,5}}")
 _OPENS_A_TAG = regex.compile(r"(?m)^ ?[\[(*（【［][^\])*）】］\n]+$")
-_WORDS_IN_A_TAG, _GOES_ON = 6, regex.compile(r"[\w,，、]\s*$")
+_WORDS_IN_A_TAG = 6
 _CUE_MARK = regex.compile(r">>+|[♪♫♬♩▁]|^\s*[-–—](?!\d)")
 _NEEDS_CLEANING = r"\p{C}\ufffd&<>\[{(【［（♪♫♬♩▁*"
 _PLAIN_WORD = regex.compile(rf"[^{_NEEDS_CLEANING}]*")
@@ -117,17 +117,14 @@ def clean_word(word: str, annotation: str | None = None, reserve: Collection[str
     return word if is_word(word) else ""
 
 
-def with_tags_joined(entries: list[Word], is_recognised: bool) -> list[Word]:
+def with_tags_joined(entries: list[Word]) -> list[Word]:
     """Recognisers time `[MUSIC` and `PLAYING]` apart. As one entry, they are known for a tag."""
     if not _OPENS_A_TAG.search("\n".join([text for text, _, _ in entries])):
         return entries
     joined, at = [], 0
     while at < len(entries):
         text, start, end = entries[at]
-        # In a text that was aligned, round brackets within a sentence hold an aside that was said.
-        is_within = not is_recognised and at > 0 and _GOES_ON.search(entries[at - 1][0])
-        is_said = is_within and text.lstrip().startswith(("(", "（"))
-        reach = _WORDS_IN_A_TAG if _OPENS_A_TAG.match(text) and not is_said else 0
+        reach = _WORDS_IN_A_TAG if _OPENS_A_TAG.match(text) else 0
         for last in range(at + 1, min(at + reach, len(entries))):
             whole = " ".join(entry[0].strip() for entry in entries[at : last + 1])
             if not clean_word(whole):

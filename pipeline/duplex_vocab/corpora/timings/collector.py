@@ -160,7 +160,7 @@ class Collector:
         per_second = UNITS_PER_SECOND[self._unit or self._infer_unit(list(kept.values()))]
         untimed_before, sizes = file.tally.dropped["words_without_times"], Counter[tuple[str, bool]]()
         for stream in joined(self._entries(kept, per_second), file, self._tokens):
-            stream.words = self._words(with_tags_joined(stream.words, self._tokens))
+            stream.words = self._words(with_tags_joined(stream.words))
             if self._tokens and not file.options.as_written:
                 stream.words = _without_loops(stream.words, file)
             if stream.words:
