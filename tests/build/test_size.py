@@ -203,7 +203,9 @@ def test_extend_to_a_size(tmp_path, language):
     assert min(int(row["count"]) for row in table_of(tmp_path / "out") if row["origin"] in COMPETING) >= 2
     assert AutoTokenizer.from_pretrained(tmp_path / "out/tokenizer").tokenize("a [noise]")[-1] == "▁[noise]"
     stages = summary["languages"][language]["stages"]
-    assert stages["export"] <= stages["grow"] + 0.002 < stages["characters"]  # two words in a thousand
+    # A tenth of Japanese's six cut words is less than one, so there the scores may cost one word.
+    one_word = 1.001 / summary["languages"][language]["words"] if language == "ja" else 0
+    assert stages["export"] <= max(stages["grow"] * 1.1, stages["grow"] + one_word) < stages["characters"]
     assert summary["changed"][language]["changed_share"] > 0.99 > summary["changed"]["en"]["changed_share"]
 
 

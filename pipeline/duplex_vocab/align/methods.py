@@ -254,8 +254,17 @@ class ReferenceMethod:
 
 
 def median_filter(rows: Tensor) -> Tensor:
-    """Along the last axis. Whisper's own would compile a kernel on a GPU."""
-    half = _MEDIAN_WIDTH // 2
-    if rows.shape[-1] <= half:
+    """Along the last axis, as Whisper's, but by comparisons alone: no sort, and no kernel to compile."""
+    half, length = _MEDIAN_WIDTH // 2, rows.shape[-1]
+    if length <= half:
         return rows
-    return functional.pad(rows, (half, half), mode="reflect").unfold(-1, _MEDIAN_WIDTH, 1).median(-1).values
+    padded = functional.pad(rows, (half, half), mode="reflect")
+    values = [padded[..., shift : shift + length] for shift in range(_MEDIAN_WIDTH)]
+    # Each pass takes out the largest that is left, and the last pass finds the median.
+    for _ in range(half + 1):
+        largest, *others = values
+        values = []
+        for other in others:
+            values.append(torch.minimum(largest, other))
+            largest = torch.maximum(largest, other)
+    return largest

@@ -235,26 +235,36 @@ def _read_cues(file: InputFile) -> list[Segment]:
 
 def _rows_of_recording(file: InputFile, rows: list[tuple[Any, Segment]]) -> list[Segment]:
     """One file can cover a whole corpus. Outside NIST's formats, the names may as well be those of clips."""
-    starts = defaultdict[Any, list[float]](list)
-    for name, segment in rows:
-        starts[name].append(segment.start_s or 0)
-    if len(starts) < 2 or not file.is_beside_audio:
+    names, stem = {name for name, _ in rows}, nfc(file.plain_name.stem)
+    if len(names) < 2 or not file.is_beside_audio:
         return [segment for _, segment in rows]
-    stem = nfc(file.plain_name.stem)
-    paths = {name: PureWindowsPath(nfc(str(name)).strip()) for name in starts}
-    # The recording's own name, else that in another letter case, else those of its sides.
-    for pattern in ("{}", "(?i){}", r"(?i){}[ ._-](?:\D+|ch\w*\d)"):
-        is_own = regex.compile(pattern.format(regex.escape(stem))).fullmatch
-        if names := {name for name, path in paths.items() if is_own(path.name) or is_own(path.stem)}:
-            own = [segment for name, segment in rows if name in names]
-            file.tally.drop("segments_of_another_recording", len(rows) - len(own))
-            return own
-    spans = sorted((min(times), max(times)) for times in starts.values())
-    starts_again = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
-    if starts_again or file.suffix in (".stm", ".rttm", ".ctm"):
+    if own_names := _named_like(stem, names):
+        own = [segment for name, segment in rows if name in own_names]
+        file.tally.drop("segments_of_another_recording", len(rows) - len(own))
+        return own
+    if file.suffix in (".stm", ".rttm", ".ctm") or _times_start_again(rows):
         mend = f"Keep only this recording's lines, or give them the name {shown(stem)}."
         raise file.fault("The file is of several recordings, and none is named like it", mend)
     return [segment for _, segment in rows]
+
+
+def _named_like(stem: str, names: set[Any]) -> set[Any]:
+    """The recording's own name, else that in another letter case, else those of its sides."""
+    paths = {name: PureWindowsPath(nfc(str(name)).strip()) for name in names}
+    for pattern in ("{}", "(?i){}", r"(?i){}[ ._-](?:\D+|ch\w*\d)"):
+        is_own = regex.compile(pattern.format(regex.escape(stem))).fullmatch
+        if found := {name for name, path in paths.items() if is_own(path.name) or is_own(path.stem)}:
+            return found
+    return set()
+
+
+def _times_start_again(rows: list[tuple[Any, Segment]]) -> bool:
+    """The clips or sections of one recording follow each other; separate recordings overlap."""
+    starts = defaultdict[Any, list[float]](list)
+    for name, segment in rows:
+        starts[name].append(segment.start_s or 0)
+    spans = sorted((min(times), max(times)) for times in starts.values())
+    return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
 
 
 def _read_stm(file: InputFile) -> list[Segment]:

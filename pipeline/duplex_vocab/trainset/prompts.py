@@ -56,8 +56,9 @@ def read_personas(
 ) -> dict[str, str]:
     """Each recording's persona. `given` is a text, a file of one text, or a table by recording."""
     text = DEFAULT_PERSONA if given is None else given
-    find, wanted = name_finder(recordings), [each.name for each in recordings if each.name not in left_out]
+    wanted = [each.name for each in recordings if each.name not in left_out]
     if path := _named_file(text):
+        find = name_finder(recordings)
         file = InputFile(path, path.name, Reading(ReadOptions(charset=charset), Tally()))
         if sheet := find_table(file, _COLUMNS, ("recording", "text")):
             return _read_table(sheet, find, wanted)
